@@ -1,0 +1,25 @@
+find_package(doctest REQUIRED)
+
+add_library(test_main OBJECT main.cpp)
+target_link_libraries(test_main PUBLIC fovea doctest::doctest)
+target_include_directories(test_main PUBLIC ${PROJECT_SOURCE_DIR})
+target_compile_definitions(test_main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
+                           FOVEA_TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
+# Tests spend their time in the library, so optimising them only slows the build.
+target_compile_options(test_main PUBLIC -O0)
+
+file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
+target_sources(test_main PRIVATE ${support})
+
+# One executable for each folder of *_test.cpp files. A folder with needs of its own has a folder.cmake.
+file(GLOB suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cpp)
+list(TRANSFORM suites REPLACE "/.*" "")
+list(REMOVE_DUPLICATES suites)
+foreach(suite IN LISTS suites)
+  file(GLOB sources CONFIGURE_DEPENDS ${suite}/*.cpp)
+  add_executable(test_${suite} ${sources})
+  set_target_properties(test_${suite} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  target_link_libraries(test_${suite} PRIVATE test_main)
+  add_test(NAME ${suite} COMMAND test_${suite})
+  include(${suite}/folder.cmake OPTIONAL)
+endforeach()
