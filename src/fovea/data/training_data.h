@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <future>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "fovea/data/data_set.h"
+
+namespace fovea {
+
+struct TrainingDataOptions {
+  int size = 256;
+  int64_t cache_bytes = int64_t{4} << 30;  // A set that needs more is streamed from its files.
+  int threads = 0;                         // 0: OpenMP's count.
+};
+
+// A data set at the training size. Each pair is [size, size, 4] bytes: red, green, blue and mask. The bytes are the
+// same whether they are cached or streamed.
+class TrainingData {
+ public:
+  // Reads the whole set once, and fails as check_data_set does.
+  TrainingData(DataSet set, const TrainingDataOptions& options);
+  TrainingData(const TrainingData&) = delete;
+  TrainingData& operator=(const TrainingData&) = delete;
+
+  const DataSet& set() const { return set_; }
+  int64_t count() const { return static_cast<int64_t>(set_.pairs.size()); }
+  int64_t pair_bytes() const { return int64_t{4} * options_.size * options_.size; }
+
+  // Changes with the pairs' names and pixels, but not with where the set lies.
+  const std::string& fingerprint() const { return fingerprint_; }
+
+  // All pairs, [count, size, size, 4]; empty when the set is streamed.
+  std::span<const uint8_t> cache() const { return cache_; }
+
+  // Announces a batch that `read` will be asked for, so that worker threads decode it meanwhile. Announce batches in
+  // the order of their reading. With a cache it does nothing.
+  void prefetch(std::span<const int64_t> indices);
+
+  // Fills `batch`, [indices.size(), size, size, 4].
+  void read(std::span<const int64_t> indices, std::span<uint8_t> batch);
+
+ private:
+  struct Prefetched {
+    std::vector<int64_t> indices;
+    std::future<std::vector<uint8_t>> bytes;
+  };
+
+  Image planes_of(const Image& rgb, const Image& mask) const;
+  std::vector<uint8_t> decode(std::span<const int64_t> indices) const;
+
+  DataSet set_;
+  TrainingDataOptions options_;
+  std::vector<uint8_t> cache_;
+  std::vector<uint32_t> checksums_;
+  std::string fingerprint_;
+  std::deque<Prefetched> prefetched_;  // Last, so that its threads end before what they read is destroyed.
+};
+
+}  // namespace fovea
