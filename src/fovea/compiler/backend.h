@@ -1,0 +1,56 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "fovea/compiler/program.h"
+#include "fovea/tensor/buffer.h"
+
+namespace fovea {
+
+// A program made ready for one device.
+class Executable {
+ public:
+  virtual ~Executable() = default;
+
+  // `buffers` holds the address of each of the program's buffers. A compiled function passes the same ones every
+  // time; plain evaluation passes new ones. The work may still be under way when this returns.
+  virtual void run(std::span<void* const> buffers) = 0;
+  // Runs the steps one at a time, and gives the seconds that each took.
+  virtual std::vector<double> time_steps(std::span<void* const> buffers) = 0;
+  // Memory held besides the buffers.
+  virtual size_t workspace_bytes() const = 0;
+};
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual std::shared_ptr<Buffer> allocate(size_t bytes) = 0;
+
+  // Offers a node for rewriting into forms that the backend prefers, such as its own primitives on packed weights.
+  // Empty leaves it as it is. What is returned is offered again, and is folded and fused like everything else.
+  virtual Tensors lower(const Primitive& primitive, const Tensors& inputs) const = 0;
+  // Whether there is a kernel for a node that `lower` left; if not, its definition takes its place. Not asked about
+  // reshapes, or about what becomes Fused. Every backend runs Fused and Copy.
+  virtual bool has_kernel(const Primitive& primitive, const Specs& inputs) const = 0;
+
+  virtual std::unique_ptr<Executable> load(const Program& program) = 0;
+  virtual void synchronize() = 0;
+
+  virtual std::string description() const = 0;  // the hardware, for people
+  virtual bool has_fast_bfloat16() const = 0;
+};
+
+// Defined in runtime/. Fails, saying why, if the device is not there.
+Backend& backend_for(Device device);
+
+// An allocation that failed.
+class OutOfMemory : public Error {
+ public:
+  OutOfMemory(Device device, size_t needed, size_t available);
+
+  size_t needed_bytes, available_bytes;
+};
+
+}  // namespace fovea

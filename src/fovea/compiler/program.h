@@ -1,0 +1,41 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "fovea/tensor/primitive.h"
+#include "fovea/tensor/scope.h"
+
+namespace fovea {
+
+// Where an array lies: `offset` bytes into one of the buffers that a run binds. Buffer 0 is the arena.
+// Offsets are multiples of Buffer::kAlignment.
+struct Place {
+  int buffer = 0;
+  size_t offset = 0;
+
+  bool operator==(const Place&) const = default;
+};
+
+// A step whose outputs are all empty is never listed; inputs may be empty.
+struct Step {
+  PrimitivePtr primitive;
+  Specs input_specs, output_specs;
+  std::vector<Place> inputs, outputs;
+  Scope::Label scope = "";
+
+  size_t bytes() const;  // read and written
+  int64_t multiply_adds() const { return primitive->multiply_adds(input_specs); }
+};
+
+// Kernels in an order that is right to run them in, with their memory laid out.
+struct Program {
+  std::vector<Step> steps;
+  size_t arena_bytes = 0;
+};
+
+std::string to_string(const Step& step);
+std::string to_string(const Program& program);
+std::string to_graphviz(const Program& program);
+
+}  // namespace fovea

@@ -1,0 +1,106 @@
+#pragma once
+
+#include "fovea/tensor/primitive.h"
+
+namespace fovea {
+
+// Each applies to the height and the width alike.
+struct ConvOptions {
+  int stride = 1;
+  int padding = 0;
+  int dilation = 1;
+  int groups = 1;
+
+  bool operator==(const ConvOptions&) const = default;
+};
+
+// x is [N, H, W, C], weight [O, KH, KW, C / groups] and bias, if defined, [O]. The result has the type of `x`.
+// With bfloat16 `x`, weight and bias may be float32 masters: the weight is rounded, and their gradients are float32.
+Tensor conv2d(const Tensor& x, const Tensor& weight, ConvOptions options = {});
+Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, ConvOptions options = {});
+
+// The transpose of conv2d: weight is [C, KH, KW, O / groups].
+Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {}, ConvOptions options = {});
+
+// x is [..., C] and weight [O, C]. It runs as a 1x1 convolution.
+Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {});
+
+// The sizes of one forward convolution, which its two gradients share.
+struct ConvGeometry : ConvOptions {
+  int64_t batch, in_height, in_width, in_channels;
+  int64_t out_height, out_width, out_channels;
+  int64_t kernel_height, kernel_width;
+
+  // Checks that the shapes fit.
+  static ConvGeometry of(const Shape& input, const Shape& weight, ConvOptions options);
+
+  Shape input_shape() const { return {batch, in_height, in_width, in_channels}; }
+  Shape output_shape() const { return {batch, out_height, out_width, out_channels}; }
+  Shape weight_shape() const { return {out_channels, kernel_height, kernel_width, in_channels / groups}; }
+  int64_t taps() const { return kernel_height * kernel_width; }
+  int64_t multiply_adds() const { return batch * out_height * out_width * weight_shape().count(); }
+  bool is_depthwise() const { return groups > 1 && groups == in_channels && groups == out_channels; }
+  // A plain matrix product of [pixels, C] with the weight.
+  bool is_pointwise() const { return taps() == 1 && stride == 1 && padding == 0 && groups == 1; }
+};
+std::string to_string(const ConvGeometry& geometry);
+
+enum class Activation { none, relu, prelu, gelu };
+
+// Work on a convolution's result before it is stored: activation(result + bias + residual). The operands follow the
+// convolution's two, in the order bias, residual, slope. The residual is like the output; the other two have one
+// value for each channel, in the accumulation type. Ops ask only for the bias; the compiler adds the rest.
+struct Epilogue {
+  bool bias = false;
+  bool residual = false;
+  Activation activation = Activation::none;
+
+  size_t residual_index() const { return 2 + bias; }
+  size_t slope_index() const { return 2 + bias + residual; }
+  bool operator==(const Epilogue&) const = default;
+};
+
+// What the forward convolution and its input gradient share: operands (image, weight, epilogue's...).
+struct ImageConvolution : Primitive {
+  ImageConvolution(const ConvGeometry& sizes, Epilogue after) : geometry(sizes), epilogue(after) {}
+  std::optional<std::string> attributes() const final;
+  Specs infer(const Specs& inputs) const final;
+  Tensors gradient(const Backward& backward) const final;
+  // The bare convolution, then the epilogue in pointwise ops. A bare one has no definition.
+  Tensors definition(const Tensors& inputs) const final;
+  int64_t multiply_adds(const Specs& /*inputs*/) const final { return geometry.multiply_adds(); }
+
+  virtual bool transposed() const = 0;
+  PrimitivePtr with(Epilogue other) const;
+
+  ConvGeometry geometry;
+  Epilogue epilogue;
+};
+
+struct Convolution final : ImageConvolution {
+  using ImageConvolution::ImageConvolution;
+  std::string name() const override { return "conv2d"; }
+  bool transposed() const override { return false; }
+};
+
+// From an image of the geometry's output shape to one of its input shape.
+struct ConvolutionInputGrad final : ImageConvolution {
+  using ImageConvolution::ImageConvolution;
+  std::string name() const override { return "conv2d_input_grad"; }
+  bool transposed() const override { return true; }
+};
+
+// Operands: (input image, output gradient), of one type. The result has the weight's type.
+struct ConvolutionWeightGrad final : Primitive {
+  ConvolutionWeightGrad(const ConvGeometry& sizes, DType weight_type) : geometry(sizes), dtype(weight_type) {}
+  std::string name() const override { return "conv2d_weight_grad"; }
+  std::optional<std::string> attributes() const override;
+  Specs infer(const Specs& inputs) const override;
+  Tensors gradient(const Backward& backward) const override;
+  int64_t multiply_adds(const Specs& /*inputs*/) const override { return geometry.multiply_adds(); }
+
+  ConvGeometry geometry;
+  DType dtype;
+};
+
+}  // namespace fovea

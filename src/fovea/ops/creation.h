@@ -1,0 +1,25 @@
+#pragma once
+
+#include "fovea/tensor/primitive.h"
+
+namespace fovea {
+
+Tensor full(const TensorSpec& spec, double value);
+Tensor zeros(const Shape& shape, DType dtype = DType::float32);
+Tensor ones(const Shape& shape, DType dtype = DType::float32);
+Tensor zeros_like(const Tensor& like);
+// A rank-0 tensor with the type and device of `like`.
+Tensor scalar_like(const Tensor& like, double value);
+
+// One value everywhere. Fusion turns it into an immediate, so it takes no memory.
+struct Constant final : Primitive {
+  Constant(const TensorSpec& output, double fill) : spec(output), value(fill) {}
+  std::string name() const override { return "constant"; }
+  std::optional<std::string> attributes() const override;
+  Specs infer(const Specs& inputs) const override;
+
+  TensorSpec spec;
+  double value;
+};
+
+}  // namespace fovea

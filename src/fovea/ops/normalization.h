@@ -1,0 +1,76 @@
+#pragma once
+
+#include "fovea/ops/all_reduce.h"
+#include "fovea/tensor/primitive.h"
+
+namespace fovea {
+
+// Throughout, channels are the last axis of `x`, the result has the type of `x`, and tensors with one value for each
+// channel are in its accumulation type.
+
+Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, double epsilon = 1e-5);
+
+struct BatchNormResult {
+  Tensor output;
+  Tensor mean;
+  Tensor unbiased_variance;  // for the running statistics; with one value a channel, zero
+};
+// Normalises by the statistics of the batch, over all ranks.
+BatchNormResult batch_norm_training(const Tensor& x, const Tensor& weight, const Tensor& bias, double epsilon = 1e-5,
+                                    const Ranks& ranks = {});
+// Normalises by the given statistics. Where those are constant, the compiler folds them into the convolution before.
+Tensor batch_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, const Tensor& mean, const Tensor& variance,
+                  double epsilon = 1e-5);
+
+// Operands: (x, weight, bias).
+struct LayerNorm final : Primitive {
+  explicit LayerNorm(double added_to_variance) : epsilon(added_to_variance) {}
+  std::string name() const override { return "layer_norm"; }
+  std::optional<std::string> attributes() const override;
+  Specs infer(const Specs& inputs) const override;
+  Tensors gradient(const Backward& backward) const override;
+  Tensors definition(const Tensors& inputs) const override;
+
+  double epsilon;
+};
+
+// From (x, weight, the output's gradient) to the gradients of (x, weight, bias).
+struct LayerNormGrad final : Primitive {
+  explicit LayerNormGrad(double added_to_variance) : epsilon(added_to_variance) {}
+  std::string name() const override { return "layer_norm_grad"; }
+  std::optional<std::string> attributes() const override { return LayerNorm(epsilon).attributes(); }
+  Specs infer(const Specs& inputs) const override { return {inputs[0], inputs[1], inputs[1]}; }
+  Tensors definition(const Tensors& inputs) const override;
+
+  double epsilon;
+};
+
+// Each channel's mean and biased variance.
+struct Moments final : Primitive {
+  std::string name() const override { return "moments"; }
+  std::optional<std::string> attributes() const override { return ""; }
+  Specs infer(const Specs& inputs) const override;
+  Tensors definition(const Tensors& inputs) const override;
+};
+
+// Operands: (x, weight, bias, mean, 1 / standard deviation). The last two are the batch's own, and the gradient of x
+// includes what flows through them.
+struct BatchNorm final : Primitive {
+  explicit BatchNorm(Ranks job) : ranks(std::move(job)) {}
+  std::string name() const override { return "batch_norm"; }
+  Specs infer(const Specs& inputs) const override;
+  Tensors gradient(const Backward& backward) const override;
+  Tensors definition(const Tensors& inputs) const override;
+
+  Ranks ranks;
+};
+
+// x * scale + shift, for each channel.
+struct ChannelAffine final : Primitive {
+  std::string name() const override { return "channel_affine"; }
+  std::optional<std::string> attributes() const override { return ""; }
+  Specs infer(const Specs& inputs) const override;
+  Tensors definition(const Tensors& inputs) const override;
+};
+
+}  // namespace fovea

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "fovea/tensor/primitive.h"
+
+namespace fovea {
+
+// A key that depends on every part, such as {seed, step, sample}.
+uint64_t random_key(std::initializer_list<uint64_t> parts);
+// The keys as a tensor, int32 [N, 2], which can be an input of a compiled step.
+Tensor random_keys(const std::vector<uint64_t>& keys, Device device = default_device());
+
+// Counter-based random numbers: a draw depends on the keys and on how many draws came before, and is the same on
+// every device. Draws are float32. Inside `compile` they are fixed by the trace, so pass fresh keys to each call.
+class Random {
+ public:
+  explicit Random(uint64_t seed) : Random(random_keys({random_key({seed})})) {}
+  // With several keys, one for each sample, a draw's first axis has that size, and row n depends on key n alone.
+  explicit Random(Tensor keys) : keys_(std::move(keys)) {}
+
+  Tensor uniform(const Shape& shape, double low = 0, double high = 1);
+  Tensor normal(const Shape& shape, double mean = 0, double deviation = 1);
+
+ private:
+  Tensor keys_;
+  uint64_t draws_ = 0;
+};
+
+// Element j of the n-th equal part of the output is random_uniform(random_bits(key n, draw), j).
+struct RandomUniform final : Primitive {
+  RandomUniform(const Shape& output, uint64_t draw_number) : shape(output), draw(draw_number) {}
+  std::string name() const override { return "random_uniform"; }
+  std::optional<std::string> attributes() const override;
+  Specs infer(const Specs& inputs) const override;
+
+  Shape shape;
+  uint64_t draw;
+};
+
+}  // namespace fovea

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "fovea/tensor/device.h"
+
+namespace fovea {
+
+// Memory on one device. Copies take their place in order with the programs run there.
+class Buffer {
+ public:
+  static constexpr size_t kAlignment = 256;
+
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+  virtual ~Buffer() = default;
+
+  void* data() const { return data_; }
+  size_t bytes() const { return bytes_; }
+
+  // Both are done with the host's memory when they return.
+  virtual void write(const void* host) = 0;
+  virtual void read(void* host, size_t offset, size_t bytes) const = 0;
+  // From a buffer of the same device and size.
+  virtual void copy_from(const Buffer& source) = 0;
+
+  uint64_t version = 0;  // counts assignments, so that whatever was derived from the contents can be rebuilt
+
+ protected:
+  Buffer(void* data, size_t bytes) : data_(data), bytes_(bytes) {}
+
+ private:
+  void* data_;
+  size_t bytes_;
+};
+
+// Defined in runtime/, which knows the backends.
+std::shared_ptr<Buffer> allocate(Device device, size_t bytes);
+
+}  // namespace fovea

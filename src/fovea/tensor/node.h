@@ -1,0 +1,62 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "fovea/tensor/buffer.h"
+#include "fovea/tensor/primitive.h"
+#include "fovea/tensor/scope.h"
+
+namespace fovea {
+
+struct Node : std::enable_shared_from_this<Node> {
+  Node(PrimitivePtr applied, std::vector<Value> operands, Specs results);
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
+  ~Node();
+
+  // Ids grow with time, so a node's is above its inputs'.
+  static uint64_t next_id();
+
+  template <typename P>
+  const P* as() const {
+    return dynamic_cast<const P*>(primitive.get());
+  }
+  Value output(int index = 0) { return {shared_from_this(), index}; }
+  Tensors input_tensors() const { return {inputs.begin(), inputs.end()}; }
+  Tensors output_tensors();
+  Specs input_specs() const;
+  bool evaluated() const { return !buffers.empty(); }
+
+  PrimitivePtr primitive;  // null in a leaf: stored data, or a placeholder while tracing
+  std::vector<Value> inputs;
+  Specs outputs;
+  std::vector<std::shared_ptr<Buffer>> buffers;  // one for each output, once evaluated
+  uint64_t id;
+  Scope::Label scope;
+};
+
+// A leaf. Without a buffer it is a placeholder, which cannot be evaluated.
+Tensor make_leaf(const TensorSpec& spec, std::shared_ptr<Buffer> buffer = nullptr);
+
+// The nodes that `outputs` depend on, oldest first. A node that `stop` accepts is listed, but not its inputs.
+std::vector<Node*> ancestors(const Tensors& outputs, const std::function<bool(const Node&)>& stop = nullptr);
+
+// The only way to change a tensor's data.
+class Storage {
+ public:
+  // Evaluates `tensor` if need be.
+  static const std::shared_ptr<Buffer>& of(const Tensor& tensor);
+
+  // Readies `tensor` to be overwritten and cuts its history. It keeps its buffer, which compiled programs point at;
+  // expressions built from its old value get a copy. A tensor not yet evaluated gets a buffer with no contents.
+  static Buffer& overwrite(const Tensor& tensor);
+};
+
+}  // namespace fovea
+
+template <>
+struct std::hash<fovea::Value> {
+  size_t operator()(const fovea::Value& value) const { return std::hash<void*>()(value.node.get()) + value.output; }
+};

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "fovea/tensor/tensor.h"
+
+namespace fovea {
+
+// What a gradient rule is given.
+struct Backward {
+  Tensors inputs;
+  Tensors outputs;
+  Tensors output_grads;
+  std::vector<bool> wanted;  // for each input; computing more is harmless, since dead nodes are dropped
+
+  const Tensor& output() const { return outputs[0]; }
+  const Tensor& grad() const { return output_grads[0]; }
+};
+
+// The dense arrays that a kernel reads and fills.
+struct KernelArgs {
+  std::span<void* const> inputs;
+  std::span<void* const> outputs;
+
+  template <typename T>
+  const T* in(size_t index) const {
+    return static_cast<const T*>(inputs[index]);
+  }
+  template <typename T>
+  T* out(size_t index = 0) const {
+    return static_cast<T*>(outputs[index]);
+  }
+};
+using CpuKernel = std::function<void(const KernelArgs&)>;
+
+// An `extern "C" __global__` function whose parameters are the inputs' pointers and then the outputs'.
+struct CudaKernelSource {
+  std::string source;
+  std::string entry;
+  int64_t blocks = 1;
+  int threads_per_block = 256;
+  size_t shared_bytes = 0;
+};
+
+// An operation that a graph node applies. To run, it needs a definition, kernels of its own, or a kernel in a backend.
+class Primitive {
+ public:
+  virtual ~Primitive() = default;
+
+  virtual std::string name() const = 0;
+  // Every setting, as text. Nodes with the same primitive class, name, attributes and inputs are computed once.
+  // Without it, none are shared.
+  virtual std::optional<std::string> attributes() const { return std::nullopt; }
+
+  // Checks the inputs and gives the outputs' specs.
+  virtual Specs infer(const Specs& inputs) const = 0;
+
+  // One gradient for each input, written as ops; an undefined tensor stands for zero.
+  // With none at all, the definition is differentiated.
+  virtual Tensors gradient(const Backward& /*backward*/) const { return {}; }
+
+  // The outputs in simpler ops, for backends with no kernel for the whole, and as the oracle of those with one.
+  virtual Tensors definition(const Tensors& /*inputs*/) const { return {}; }
+
+  // Called once for each compiled program.
+  virtual CpuKernel cpu_kernel(const Specs& /*inputs*/) const { return nullptr; }
+  virtual std::optional<CudaKernelSource> cuda_kernel(const Specs& /*inputs*/) const { return std::nullopt; }
+
+  virtual int64_t multiply_adds(const Specs& /*inputs*/) const { return 0; }
+};
+using PrimitivePtr = std::shared_ptr<const Primitive>;
+
+// Adds a node to the graph.
+Tensors apply_all(PrimitivePtr primitive, const Tensors& inputs);
+Tensor apply_one(PrimitivePtr primitive, const Tensors& inputs);
+
+template <typename P, typename... Settings>
+Tensor apply(const Tensors& inputs, Settings&&... settings) {
+  return apply_one(std::make_shared<const P>(std::forward<Settings>(settings)...), inputs);
+}
+
+}  // namespace fovea
