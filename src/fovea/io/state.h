@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "fovea/io/safetensors.h"
+#include "fovea/tensor/tensor.h"
+
+// Tensors to and from files. Files have PyTorch's layouts: a tensor of rank 4, [O, KH, KW, C] here, is [O, C, KH, KW]
+// there.
+
+namespace fovea {
+
+struct NamedTensor {
+  std::string name;
+  Tensor tensor;
+};
+using NamedTensors = std::vector<NamedTensor>;
+
+Tensors tensors_of(const NamedTensors& named);
+NamedTensors with_prefix(const std::string& prefix, NamedTensors named);
+
+// Gives each target the file's tensor of its name, converted from F32, F16, BF16 or F64. If any is missing, extra or
+// misshapen, the error lists them and no target changes. PyTorch's `num_batches_tracked` counters are ignored.
+void load_state(const NamedTensors& targets, const Safetensors& file);
+
+// The values that tensors had at one moment, on the host. Taking it is a plain copy; the slow part, `save`, touches no
+// tensor and may run on another thread.
+class Snapshot {
+ public:
+  explicit Snapshot(const NamedTensors& named);
+
+  // Atomically. Beside each `running_var` goes a `num_batches_tracked` of 0, which PyTorch expects.
+  void save(const std::filesystem::path& path, const Metadata& metadata = {}) const;
+
+ private:
+  StoredTensors tensors_;
+};
+
+}  // namespace fovea
