@@ -40,6 +40,11 @@ class Backend {
 
   virtual std::string description() const = 0;  // the hardware, for people
   virtual bool has_fast_bfloat16() const = 0;
+
+  // Which kernels were picked by timing them, as text. A run that is to go on with the same bits saves it, and restores
+  // it before it compiles anything. Choices made for other hardware or libraries are ignored.
+  virtual std::string kernel_choices() const { return {}; }
+  virtual void restore_kernel_choices(const std::string& /*choices*/) {}
 };
 
 // Defined in runtime/. Fails, saying why, if the device is not there.
