@@ -17,6 +17,7 @@ struct Image {
 
   size_t area() const { return static_cast<size_t>(width) * height; }
   bool empty() const { return pixels.empty(); }
+  bool has_alpha() const { return channels == 2 || channels == 4; }
   bool same_size(const Image& other) const { return width == other.width && height == other.height; }
   uint8_t* at(int x, int y) { return pixels.data() + (static_cast<size_t>(y) * width + x) * channels; }
   const uint8_t* at(int x, int y) const { return pixels.data() + (static_cast<size_t>(y) * width + x) * channels; }
@@ -38,7 +39,7 @@ Image channel_of(const Image& image, int channel);
 // The channels of `first`, then those of `second`.
 Image join_channels(const Image& first, const Image& second);
 
-// Antialiased bilinear resampling of each channel, byte for byte what Pillow's BILINEAR gives.
+// Antialiased bilinear resampling of each channel, byte for byte what Pillow 13's BILINEAR gives.
 Image resize(const Image& image, int width, int height);
 
 // Shrinks a picture to fit a square of `side` pixels, keeping its shape.

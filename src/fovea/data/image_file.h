@@ -2,7 +2,6 @@
 
 #include <filesystem>
 #include <string>
-#include <string_view>
 
 #include "fovea/data/image.h"
 
@@ -15,8 +14,13 @@ constexpr int64_t kMaxPixels = 250'000'000;
 // has. Any error names the file and the cause. Every function here may be called from any thread.
 Image read_image(const std::filesystem::path& path);
 
-// As read_image, but a 16-bit file whose values all fit in 8 bits keeps them: they are labels, not very dark greys.
-Image read_levels(const std::filesystem::path& path);
+struct Levels {
+  Image image;
+  bool lossy = false;
+};
+
+// As read_image, for masks. A 16-bit file whose values all fit in 8 bits keeps them: they are no very dark greys.
+Levels read_levels(const std::filesystem::path& path);
 
 struct Photo {
   Image rgb;

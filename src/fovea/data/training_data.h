@@ -49,6 +49,7 @@ class TrainingData {
     std::future<std::vector<uint8_t>> bytes;
   };
 
+  int64_t checked(int64_t index) const;
   Image planes_of(const Image& rgb, const Image& mask) const;
   std::vector<uint8_t> decode(std::span<const int64_t> indices) const;
 
