@@ -10,6 +10,9 @@
 
 namespace fovea {
 
+// A page keeps pictures at this size or below.
+constexpr int kPictureSide = 256;
+
 struct PictureRow {
   std::string label;
   std::vector<Image> pictures;        // Of any size: they are shrunk. An empty one leaves its cell blank.

@@ -1,0 +1,112 @@
+#include <doctest/doctest.h>
+
+#include <cmath>
+#include <limits>
+
+#include "fovea/data/image_file.h"
+#include "fovea/metrics/escape.h"
+#include "fovea/metrics/feature_picture.h"
+#include "fovea/metrics/page.h"
+
+namespace fovea {
+namespace {
+
+bool holds(const std::string& text, const std::string& part) { return text.find(part) != std::string::npos; }
+
+Table ablation() {
+  return {.columns = {{"net"}, {"set"}, {"sm", Better::kHigher, 2, "$S$"}, {"mae", Better::kLower, 1}},
+          .rows = {{"a_1", "X", mean_and_spread(std::array{0.5, 0.7, 0.9}), 0.31},
+                   {"写真", "X", 0.6, 0.29},
+                   {"c", "Y", 0.9, {}}},
+          .group_column = 1};
+}
+
+TEST_CASE("a table marks the best of each group, and ties as printed") {
+  CHECK(to_markdown(ablation()) ==
+        "| net | set | sm ↑ | mae ↓ |\n"
+        "| --- | --- | ---: | ---: |\n"
+        "| a\\_1 | X | **0.70** ± 0.20 | **0.3** |\n"
+        "| 写真 | X | 0.60 | **0.3** |\n"
+        "| c | Y | 0.90 |  |\n");
+  CHECK(to_text(ablation()) ==
+        "net   set           sm  mae\n"
+        "a_1   X    0.70 ± 0.20  0.3\n"
+        "写真  X           0.60  0.3\n"
+        "c     Y           0.90\n");
+  const std::string latex = to_latex(ablation());
+  CHECK(holds(latex, "\\begin{tabular}{llrr}\n\\toprule\nnet & set & $S$\\,$\\uparrow$ &"));
+  CHECK(holds(latex, "a\\_1 & X & \\textbf{0.70} $\\pm$ 0.20 & \\textbf{0.3} \\\\\n"));
+  CHECK(holds(latex, "\\midrule\nc & Y"));
+  CHECK(to_csv(ablation()).starts_with("net,set,sm,sm_spread,mae\n"));
+  CHECK(to_csv(ablation()).ends_with("写真,X,0.6,,0.29\nc,Y,0.9,,\n"));
+  CHECK_THROWS_WITH(to_text({{{"one"}}, {{1.0, 2.0}}}), doctest::Contains("has a row of 2"));
+}
+
+TEST_CASE("text stays text in every format") {
+  CHECK(printable("a\nb\x1b[2J\xc2\x9b\xed\xa0\x80é\xe5") == "a\uFFFDb\uFFFD[2J\uFFFD\uFFFD\uFFFD\uFFFD\uFFFDé\uFFFD");
+  CHECK(escape_xml("<a href='x'>&\"") == "&lt;a href=&#39;x&#39;&gt;&amp;&quot;");
+  for (const std::string formula : {"=1+1", "+1", "-1", "@SUM(A1)", " =1"}) CHECK(escape_csv(formula) == "'" + formula);
+  CHECK(escape_csv("a;=1") == "\"a;=1\"");
+  CHECK(escape_markdown("[a](b)|*") == R"(\[a\](b)\|\*)");
+  CHECK(
+      escape_latex(R"([\input{x}] 5% a--b ^^41 $#&~)") ==
+      R"({[}\textbackslash{}input\{x\}{]} 5\% a-{}-b \textasciicircum{}\textasciicircum{}41 \$\#\&\textasciitilde{})");
+}
+
+TEST_CASE("a plot puts points where its axes say") {
+  const std::string svg = to_svg({"", {"", 0, 10}, {"", 1, 100, true}, {{"", {0, 5, 10}, {1, 10, 100}}}});
+  CHECK(holds(svg, "M66.00 292.00L243.00 162.00L420.00 32.00"));
+  CHECK(holds(svg, R"(<text x="60.0" y="166.0" text-anchor="end">10</text>)"));
+  CHECK(holds(svg, R"(<text x="349.2" y="308.0" text-anchor="middle">8</text>)"));
+}
+
+TEST_CASE("a long series is thinned but keeps its spike, and odd ones draw no rubbish") {
+  Series loss;
+  for (int step = 0; step < 100'000; ++step) {
+    loss.x.push_back(step);
+    loss.y.push_back(step == 54'321 ? 9 : std::sin(step));
+  }
+  const std::string svg = to_svg({.y = {.max = 9}, .series = {loss}});
+  CHECK(svg.size() < 60'000);
+  CHECK(holds(svg, " 32.00L"));
+
+  const double nan = std::numeric_limits<double>::quiet_NaN(), inf = std::numeric_limits<double>::infinity();
+  for (const Series& odd : {Series{}, Series{"", {1}, {0}}, Series{"", {1, 2, 3, 4}, {nan, 2, inf, 2}}}) {
+    for (const bool logarithmic : {false, true}) {
+      const std::string drawn = to_svg({.y = {.logarithmic = logarithmic}, .series = {odd}});
+      CHECK(!holds(drawn, "nan"));
+      CHECK(!holds(drawn, "inf"));
+    }
+  }
+}
+
+TEST_CASE("a page embeds its pictures and escapes its text") {
+  Page page("<t>", 10);
+  page.heading("<h>");
+  page.paragraph("<q>");
+  page.preformatted("<a>\n<b>");
+  page.pictures({"\"c"}, {{"<l>", {Image(600, 300, 1), Image()}, {"<k>"}}});
+  const std::string html = page.html();
+  for (const char* markup : {"<t>", "<h>", "<q>", "<a>", "<b>", "<l>", "<k>"}) CHECK(!holds(html, markup));
+  CHECK(holds(html, "<pre>&lt;a&gt;\n&lt;b&gt;\n</pre>"));
+  CHECK(holds(html, "content=\"10\""));
+  // A PNG's signature and the start of a header of 256 x 128.
+  CHECK(holds(
+      html,
+      "alt=\"&quot;c\" width=\"180\" height=\"90\" src=\"data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAQAAAACA"));
+}
+
+TEST_CASE("feature pictures grow lighter with the value") {
+  const std::vector<float> features = {0, 0, 4, -2, 1, 3, 9, -3};
+  const Image mean = to_grey(feature_picture(features, 2, 2, 2, 6));
+  REQUIRE(mean.width == 6);
+  CHECK((*mean.at(2, 2) < *mean.at(3, 0) && *mean.at(3, 0) < *mean.at(0, 3) && *mean.at(0, 3) < *mean.at(5, 5)));
+  const Image grid = to_grey(channel_grid(features, 2, 2, 2, 16, 2));
+  REQUIRE((grid.width == 6 && grid.height == 2));
+  CHECK(*grid.at(1, 1) == *grid.at(4, 1));
+  CHECK(*grid.at(0, 0) == *grid.at(5, 1));
+  CHECK_THROWS(feature_picture(features, 3, 2, 2));
+}
+
+}  // namespace
+}  // namespace fovea
