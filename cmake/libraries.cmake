@@ -12,4 +12,5 @@ function(fovea_link_library target name header package)
   endif()
   target_include_directories(${target} SYSTEM PRIVATE ${FOVEA_${name}_INCLUDE})
   target_link_libraries(${target} PRIVATE ${FOVEA_${file}_LIBRARY})
+  set_property(TARGET ${target} APPEND PROPERTY FOVEA_PACKAGES ${package})  # For the .deb.
 endfunction()

@@ -23,3 +23,7 @@ foreach(suite IN LISTS suites)
   add_test(NAME ${suite} COMMAND test_${suite})
   include(${suite}/folder.cmake OPTIONAL)
 endforeach()
+
+list(JOIN FOVEA_FOLDERS , folders)
+add_test(NAME layers COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}/src/fovea -DFOLDERS=${folders} -P
+                             ${CMAKE_CURRENT_SOURCE_DIR}/layers.cmake)
