@@ -34,7 +34,8 @@ class Snapshot {
   void save(const std::filesystem::path& path, const Metadata& metadata = {}) const;
 
  private:
-  StoredTensors tensors_;
+  StoredTensors tensors_;  // still channels-last
+  std::map<std::string, DType> dtypes_;
 };
 
 }  // namespace fovea

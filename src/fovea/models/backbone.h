@@ -48,6 +48,8 @@ const std::vector<BackboneInfo>& known_backbones();
 // For an unknown name, the error lists the known ones.
 const BackboneInfo& find_backbone(const std::string& name);
 
+// Fails if two tensors would get one name.
+StoredTensors renamed(const StoredTensors& tensors, const std::function<std::string(std::string)>& new_name);
 // Drops what DataParallel and torch.compile put before every name.
 StoredTensors without_wrapper_prefixes(const StoredTensors& tensors);
 

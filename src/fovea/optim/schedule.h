@@ -4,7 +4,7 @@
 
 namespace fovea {
 
-// The learning rate of each step. Warm-up and both decays multiply; with none, the rate is constant.
+// The learning rate of each step. After the warm-up both decays apply; with neither, the rate is constant.
 struct Schedule {
   double rate = 1e-3;
   int64_t warmup_steps = 0;  // the rate rises linearly, and is whole at the last of these

@@ -1,0 +1,171 @@
+#include "fovea/io/state.h"
+
+#include <bit>
+#include <cstring>
+#include <set>
+
+#include "fovea/compiler/assign.h"
+
+namespace fovea {
+namespace {
+
+constexpr std::string_view kVariance = "running_var";
+constexpr std::string_view kBatchCounter = "num_batches_tracked";
+
+struct Float16 {
+  uint16_t bits;
+
+  operator float() const {
+    // Moved into a float32's place the exponent is 112 too low, for subnormal numbers too.
+    const uint32_t magnitude = (bits & 0x7fffU) << 13;
+    const bool is_finite = (bits & 0x7c00U) != 0x7c00U;
+    const float value =
+        is_finite ? std::bit_cast<float>(magnitude) * 0x1p112F : std::bit_cast<float>(magnitude | 0x7f800000U);
+    return (bits & 0x8000U) != 0 ? -value : value;
+  }
+};
+
+std::string stored_type(DType dtype) {
+  switch (dtype) {
+    case DType::bfloat16: return "BF16";
+    case DType::float64: return "F64";
+    case DType::uint8: return "U8";
+    case DType::int32: return "I32";
+    default: return "F32";
+  }
+}
+
+bool converts(const std::string& type, DType dtype) {
+  return type == stored_type(dtype) ||
+         (is_floating(dtype) && (type == "F32" || type == "F16" || type == "BF16" || type == "F64"));
+}
+
+Shape channels_first(const Shape& shape) {
+  return shape.rank() == 4 ? Shape{shape[0], shape[3], shape[1], shape[2]} : shape;
+}
+
+// A change of layout transposes each of `count` matrices.
+struct Matrices {
+  int64_t count, rows, columns;
+
+  static Matrices of_channels_last(const Shape& shape) {
+    return shape.rank() == 4 ? Matrices{shape[0], shape[1] * shape[2], shape[3]} : Matrices{1, shape.count(), 1};
+  }
+  Matrices transposed() const { return {count, columns, rows}; }
+  bool are_vectors() const { return rows == 1 || columns == 1; }
+};
+
+// Through memcpy, since a file's tensors need not be aligned.
+template <typename From, typename To>
+void transpose(const char* source, char* target, Matrices matrices) {
+  const auto [count, rows, columns] = matrices;
+  for (int64_t matrix = 0; matrix < count; ++matrix, source += rows * columns * sizeof(From)) {
+    for (int64_t column = 0; column < columns; ++column) {
+      for (int64_t row = 0; row < rows; ++row, target += sizeof(To)) {
+        From value;
+        std::memcpy(&value, source + (row * columns + column) * sizeof(From), sizeof value);
+        const auto converted = static_cast<To>(value);
+        std::memcpy(target, &converted, sizeof converted);
+      }
+    }
+  }
+}
+
+// The transposed elements as `dtype`: in `scratch`, unless they are so already.
+std::string_view convert(const StoredTensor& stored, DType dtype, Matrices matrices, std::string& scratch) {
+  const bool same_type = stored.type == stored_type(dtype);
+  if (same_type && matrices.are_vectors()) return stored.bytes;
+  const size_t bytes = stored.shape.count() * size_of(dtype);
+  if (scratch.size() < bytes) scratch.resize(bytes);
+  visit_dtype(dtype, [&]<typename To>(To) {
+    const auto function = same_type               ? transpose<To, To>
+                          : stored.type == "F16"  ? transpose<Float16, To>
+                          : stored.type == "BF16" ? transpose<BFloat16, To>
+                          : stored.type == "F64"  ? transpose<double, To>
+                                                  : transpose<float, To>;
+    function(stored.bytes.data(), scratch.data(), matrices);
+  });
+  return {scratch.data(), bytes};
+}
+
+std::string list(const char* kind, const std::vector<std::string>& items) {
+  constexpr size_t kShown = 8;
+  if (items.empty()) return "";
+  std::string text = fmt::format("\n  {} {}:", items.size(), kind);
+  for (size_t i = 0; i < std::min(items.size(), kShown); ++i) text += fmt::format("\n    {:.300}", items[i]);
+  if (items.size() > kShown) text += fmt::format("\n    and {} more", items.size() - kShown);
+  return text;
+}
+
+void check_fit(const NamedTensors& targets, const Safetensors& file) {
+  std::vector<std::string> missing, extra, misshapen;
+  std::set<std::string_view> wanted;
+  for (const auto& [name, tensor] : targets) {
+    wanted.insert(name);
+    const auto found = file.tensors.find(name);
+    const Shape shape = channels_first(tensor.shape());
+    if (found == file.tensors.end()) {
+      missing.push_back(name);
+    } else if (const StoredTensor& stored = found->second;
+               stored.shape != shape || !converts(stored.type, tensor.dtype())) {
+      misshapen.push_back(
+          fmt::format("{} is {} {}, not {} {}", name, stored.type, stored.shape, stored_type(tensor.dtype()), shape));
+    }
+  }
+  for (const auto& [name, stored] : file.tensors) {
+    if (!wanted.contains(name) && !name.ends_with(kBatchCounter)) extra.push_back(name);
+  }
+  const std::string faults = list("missing", missing) + list("extra", extra) + list("misshapen", misshapen);
+  if (!faults.empty()) fail("the tensors in {} do not fit this model, so none was loaded:{}", file.source, faults);
+}
+
+}  // namespace
+
+Tensors tensors_of(const NamedTensors& named) {
+  Tensors tensors;
+  for (const NamedTensor& item : named) tensors.push_back(item.tensor);
+  return tensors;
+}
+
+NamedTensors with_prefix(const std::string& prefix, NamedTensors named) {
+  for (NamedTensor& item : named) item.name.insert(0, prefix);
+  return named;
+}
+
+void load_state(const NamedTensors& targets, const Safetensors& file) {
+  check_fit(targets, file);
+  std::string scratch;
+  for (const auto& [name, tensor] : targets) {
+    const Matrices matrices = Matrices::of_channels_last(tensor.shape()).transposed();
+    assign_bytes(tensor, convert(file.tensors.at(name), tensor.dtype(), matrices, scratch).data());
+  }
+}
+
+Snapshot::Snapshot(const NamedTensors& named) {
+  evaluate(tensors_of(named));
+  for (const auto& [name, tensor] : named) {
+    if (tensors_.contains(name)) fail("Snapshot: two tensors are named {}", name);
+    const size_t bytes = tensor.spec().bytes();
+    const std::shared_ptr<char[]> copy(new char[bytes]);
+    tensor.read_bytes(copy.get());
+    tensors_[name] = {stored_type(tensor.dtype()), tensor.shape(), {copy.get(), bytes}, copy};
+    dtypes_[name] = tensor.dtype();
+  }
+}
+
+void Snapshot::save(const std::filesystem::path& path, const Metadata& metadata) const {
+  StoredTensors stored = tensors_;
+  for (const auto& [name, tensor] : tensors_) {
+    std::string moved;
+    convert(tensor, dtypes_.at(name), Matrices::of_channels_last(tensor.shape), moved);
+    if (!moved.empty()) stored[name] = StoredTensor::owning(tensor.type, {}, std::move(moved));
+    stored[name].shape = channels_first(tensor.shape);
+    if (name.ends_with(kVariance)) {
+      stored.try_emplace(name.substr(0, name.size() - kVariance.size()).append(kBatchCounter),
+                         StoredTensor::owning("I64", {}, std::string(sizeof(int64_t), 0)));
+    }
+  }
+  write_safetensors(path, stored, metadata);
+}
+
+}  // namespace fovea

@@ -1,0 +1,102 @@
+#include "fovea/nn/module.h"
+
+#include <algorithm>
+#include <set>
+
+#include "fovea/ops/pointwise.h"
+#include "fovea/tensor/scope.h"
+
+namespace fovea {
+namespace {
+
+std::string as_prefix(const std::string& path) { return path.empty() ? path : path + "."; }
+
+}  // namespace
+
+struct ModulePath::Registry {
+  struct Entry {
+    NamedTensor named;
+    bool is_parameter;
+  };
+
+  Registry(uint64_t seed, DType type) : random(seed), dtype(type) {}
+
+  Tensor add(const std::string& name, const Tensor& initial, bool is_parameter) {
+    if (!names.insert(name).second) fail("two of a network's tensors are named {}", name);
+    entries.push_back({{name, cast(initial, dtype)}, is_parameter});
+    return entries.back().named.tensor;
+  }
+
+  bool is_frozen(const std::string& name) const {
+    return std::any_of(frozen.begin(), frozen.end(), [&](const auto& prefix) { return name.starts_with(prefix); });
+  }
+
+  NamedTensors select(const std::string& path, const std::function<bool(const Entry&)>& wanted) const {
+    const std::string prefix = as_prefix(path);
+    NamedTensors selected;
+    for (const Entry& entry : entries) {
+      const auto& [name, tensor] = entry.named;
+      if (name.starts_with(prefix) && wanted(entry)) selected.push_back({name.substr(prefix.size()), tensor});
+    }
+    return selected;
+  }
+
+  Random random;
+  DType dtype;
+  std::vector<Entry> entries;
+  std::set<std::string> names;
+  std::vector<std::string> frozen;  // prefixes
+};
+
+ModulePath::ModulePath(uint64_t seed, DType dtype) : registry_(std::make_shared<Registry>(seed, dtype)) {}
+
+ModulePath ModulePath::operator/(const std::string& name) const {
+  ModulePath child = *this;
+  child.text_ = as_prefix(text_) + name;
+  return child;
+}
+
+NamedTensors Module::state() const {
+  return at_.registry_->select(path(), [](const auto& /*entry*/) { return true; });
+}
+
+NamedTensors Module::all_parameters() const {
+  return at_.registry_->select(path(), [](const auto& entry) { return entry.is_parameter; });
+}
+
+NamedTensors Module::named_parameters() const {
+  return at_.registry_->select(
+      path(), [&](const auto& entry) { return entry.is_parameter && !at_.registry_->is_frozen(entry.named.name); });
+}
+
+void Module::freeze() { at_.registry_->frozen.push_back(as_prefix(path())); }
+
+Tensor Module::parameter(const std::string& name, const Tensor& initial) {
+  return at_.registry_->add(as_prefix(path()) + name, initial, true);
+}
+
+Tensor Module::buffer(const std::string& name, const Tensor& initial) {
+  return at_.registry_->add(as_prefix(path()) + name, initial, false);
+}
+
+Random& Module::initial_random() { return at_.registry_->random; }
+
+bool Module::training() const {
+  const ForwardPass* pass = ForwardPass::current();
+  return pass != nullptr && pass->training() && !at_.registry_->is_frozen(as_prefix(path()));
+}
+
+Tensor Module::run(const std::function<Tensor()>& body) const {
+  const Scope scope(path());
+  Tensor output = body();
+  if (ForwardPass* pass = ForwardPass::current()) pass->note_output(path(), output);
+  return output;
+}
+
+Tensor Sequential::forward(const Tensor& x) const {
+  Tensor y = x;
+  for (const LayerPtr& layer : layers_) y = (*layer)(y);
+  return y;
+}
+
+}  // namespace fovea

@@ -1,0 +1,58 @@
+#include "fovea/optim/gradients.h"
+
+#include "fovea/compiler/assign.h"
+#include "fovea/ops/ops.h"
+
+namespace fovea {
+
+Tensor gradient_norm(const Tensors& gradients) {
+  if (gradients.empty()) fail("gradient_norm: there are no gradients");
+  Tensor total;
+  for (const Tensor& gradient : gradients) {
+    const Tensor squares = sum(square(widen(gradient)));
+    total = total.defined() ? total + squares : squares;
+  }
+  return sqrt(total);
+}
+
+Tensors clip_gradients(const Tensors& gradients, double max_norm) {
+  const Tensor scale = minimum(max_norm / (gradient_norm(gradients) + 1e-6), 1);
+  Tensors clipped;
+  for (const Tensor& gradient : gradients) clipped.push_back(cast(gradient * scale, gradient.dtype()));
+  return clipped;
+}
+
+Tensor all_finite(const Tensor& loss, const Tensors& gradients) { return is_finite(loss + gradient_norm(gradients)); }
+
+GradientAccumulator::GradientAccumulator(const NamedTensors& parameters) {
+  if (parameters.empty()) fail("GradientAccumulator: there are no parameters");
+  for (const auto& [name, tensor] : parameters) sums_.push_back({"sum." + name, zeros_like(tensor)});
+  count_ = scalar_like(parameters[0].tensor, 0);
+}
+
+void GradientAccumulator::add(const Tensors& gradients) {
+  if (gradients.size() != sums_.size()) {
+    fail("GradientAccumulator: {} gradients came for {} parameters", gradients.size(), sums_.size());
+  }
+  Tensors values;
+  for (size_t i = 0; i < sums_.size(); ++i) values.push_back(sums_[i].tensor + gradients[i]);
+  values.push_back(count_ + 1);
+  assign(tensors_of(state()), values);
+}
+
+Tensors GradientAccumulator::take() {
+  Tensors means, cleared;
+  for (const NamedTensor& total : sums_) means.push_back(total.tensor / count_);
+  const Tensors targets = tensors_of(state());
+  for (const Tensor& target : targets) cleared.push_back(zeros_like(target));
+  assign(targets, cleared);
+  return means;
+}
+
+NamedTensors GradientAccumulator::state() const {
+  NamedTensors state = sums_;
+  state.push_back({"count", count_});
+  return state;
+}
+
+}  // namespace fovea
