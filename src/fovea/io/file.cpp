@@ -37,6 +37,11 @@ bool is_named(int descriptor, const std::filesystem::path& path) {
   return fstat(descriptor, &opened) == 0 && stat(path.c_str(), &named) == 0 && opened.st_ino == named.st_ino;
 }
 
+// Hidden, and short enough whatever the name's length.
+std::filesystem::path partial_path(const std::filesystem::path& path) {
+  return path.parent_path() / fmt::format(".{:x}.partial", std::hash<std::string>()(path.filename().string()));
+}
+
 }  // namespace
 
 MappedFile::MappedFile(const std::filesystem::path& path) {
@@ -65,8 +70,9 @@ std::string read_file(const std::filesystem::path& path, size_t max_bytes) {
   return std::string(file.bytes());
 }
 
-AtomicFile::AtomicFile(std::filesystem::path path)
-    : path_(std::move(path)), partial_(path_.parent_path() / ("." + path_.filename().string() + ".partial")) {
+AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)), partial_(partial_path(path_)) {
+  std::error_code reported_by_open;
+  std::filesystem::create_directories(path_.parent_path(), reported_by_open);
   while (descriptor_ < 0) {
     Descriptor file(open(partial_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666));
     if (file.number < 0) fail_to("write", path_);
@@ -91,18 +97,20 @@ void AtomicFile::write(std::string_view bytes) {
   }
 }
 
-void AtomicFile::commit() {
-  if (fsync(descriptor_) != 0 || rename(partial_.c_str(), path_.c_str()) != 0) fail_to("write", path_);
+void AtomicFile::commit(Durable durable) {
+  if (durable == Durable::yes && fsync(descriptor_) != 0) fail_to("write", path_);
+  if (rename(partial_.c_str(), path_.c_str()) != 0) fail_to("write", path_);
   close(std::exchange(descriptor_, -1));
+  if (durable == Durable::no) return;
   const Descriptor folder(open((path_.parent_path() / ".").c_str(), O_RDONLY | O_CLOEXEC));
   // EINVAL: some shared file systems cannot sync a folder.
   if (folder.number < 0 || (fsync(folder.number) != 0 && errno != EINVAL)) fail_to("write", path_);
 }
 
-void write_file(const std::filesystem::path& path, std::string_view bytes) {
+void write_file(const std::filesystem::path& path, std::string_view bytes, Durable durable) {
   AtomicFile file(path);
   file.write(bytes);
-  file.commit();
+  file.commit(durable);
 }
 
 }  // namespace fovea

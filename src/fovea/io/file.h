@@ -24,18 +24,21 @@ class MappedFile {
 // A longer file is refused unread.
 std::string read_file(const std::filesystem::path& path, size_t max_bytes = SIZE_MAX);
 
+// Whether a finished write also survives a power cut, at the cost of waiting for the disk.
+enum class Durable : bool { no, yes };
+
 // Writes beside `path`, and takes its place on `commit`. Until then, whatever happens to the process or the disk,
 // `path` keeps its old contents. Writers of one path take turns, and each reuses what a killed one left behind.
 class AtomicFile {
  public:
+  // Makes any missing folders.
   explicit AtomicFile(std::filesystem::path path);
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;
   ~AtomicFile();
 
   void write(std::string_view bytes);
-  // When this returns, the new contents survive a power cut.
-  void commit();
+  void commit(Durable durable = Durable::yes);
 
  private:
   std::filesystem::path path_, partial_;
@@ -43,6 +46,6 @@ class AtomicFile {
 };
 
 // Through an AtomicFile.
-void write_file(const std::filesystem::path& path, std::string_view bytes);
+void write_file(const std::filesystem::path& path, std::string_view bytes, Durable durable = Durable::yes);
 
 }  // namespace fovea

@@ -68,7 +68,6 @@ fs::path download_into(const fs::path& folder, const std::string& url, const Hub
   const std::string sha256 = download(url, [&](const HttpHeaders& headers, std::string_view piece) {
     if (!promise) {
       promise.emplace(headers);
-      fs::create_directories(folder / "blobs");
       blob.emplace(folder / "blobs" / promise->sha256);
     }
     received += static_cast<int64_t>(piece.size());
@@ -85,7 +84,6 @@ fs::path download_into(const fs::path& folder, const std::string& url, const Hub
   std::error_code error;
   fs::create_symlink("../../blobs/" + sha256, link, error);  // Another process may have made it first.
   if (!fs::exists(link)) fail("cannot link {}: {}", link.string(), error.message());
-  fs::create_directories(folder / "refs");
   write_file(folder / "refs/main", promise->commit);
   return link;
 }
