@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
+#include <fstream>
 #include <limits>
+#include <random>
 
 #include "fovea/data/image_file.h"
 #include "fovea/data/prediction_files.h"
 #include "fovea/data/saliency.h"
 #include "fovea/io/file.h"
+#include "fovea/tensor/error.h"
 #include "tests/data/encoders.h"
 #include "tests/support/scratch_folder.h"
 
@@ -150,7 +153,7 @@ TEST_CASE("a file cut at any byte is an error that names it") {
                                    jpeg_file(image, {.exif = with_thumbnail})}) {
     for (size_t length = 0; length < whole.size(); ++length) {
       CAPTURE(length);
-      write_file(folder / "cut.jpg", whole.substr(0, length));
+      std::ofstream(folder / "cut.jpg") << whole.substr(0, length);
       CHECK_THROWS_WITH(read_photo(folder / "cut.jpg"),
                         Contains(length < 8 ? "cut.jpg" : "cut.jpg: the file is truncated"));
     }
@@ -164,6 +167,28 @@ TEST_CASE("empty, damaged and missing files are named") {
   std::string png = png_file(gradient(12, 9, 3));
   png[60] ^= 1;
   CHECK_THROWS_WITH(read_bytes(png), Contains("checksum"));
+  const std::string jpeg = jpeg_file(gradient(12, 9, 3));
+  CHECK_THROWS_WITH(read_bytes(jpeg.substr(0, jpeg.find("\xff\xda")) + "\xff\xd9"), Contains("truncated"));
+}
+
+TEST_CASE("a file with random damage gives a picture or an error that names it") {
+  const Image image = gradient(12, 9, 3);
+  const ScratchFolder folder;
+  std::mt19937 random(1);
+  for (const std::string& whole : {png_file(image, {.exif = exif_block(6)}), jpeg_file(image, {.exif = exif_block(6)}),
+                                   bmp_file(image)}) {
+    for (int round = 0; round < 150; ++round) {
+      std::string bytes = whole;
+      bytes[random() % 72] ^= static_cast<char>(1 << random() % 8);
+      std::ofstream(folder / "damaged.jpg") << bytes;
+      try {
+        const Image read = read_image(folder / "damaged.jpg");
+        CHECK((!read.empty() && read.pixels.size() == read.area() * read.channels));
+      } catch (const Error& error) {
+        CHECK(Contains("damaged.jpg: ").checkWith(error.what()));
+      }
+    }
+  }
 }
 
 TEST_CASE("a header over the pixel limit is refused before any decoding") {

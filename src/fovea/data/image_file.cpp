@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <climits>
-#include <cstring>
+#include <cstdlib>
 #include <memory>
 
 #include "fovea/data/image_header.h"
@@ -23,6 +23,10 @@
 #define STBI_ONLY_BMP
 #define STBI_NO_STDIO
 #define STBI_NO_LINEAR
+// Zeroed, because stb hands back whatever a damaged JPEG left unwritten, which would be old contents of the heap.
+#define STBI_MALLOC(size) std::calloc(size, 1)
+#define STBI_REALLOC std::realloc
+#define STBI_FREE std::free
 #include <stb_image.h>
 
 namespace fovea {

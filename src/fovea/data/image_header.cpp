@@ -49,12 +49,14 @@ int exif_orientation(std::string_view exif) {
 // Skips segments by their lengths, since one may hold a thumbnail with an end marker of its own.
 ImageHeader inspect_jpeg(std::string_view bytes) {
   ImageHeader header{ImageFormat::kJpeg};
+  bool has_scan = false;
   for (size_t at = 2; (at = bytes.find('\xff', at)) < bytes.size() - 1;) {
     const uint32_t marker = big_endian(bytes, ++at, 1);
     if (marker == 0xd9) {
-      header.complete = true;
+      header.complete = has_scan;
       break;
     }
+    has_scan = has_scan || marker == 0xda;
     const bool has_segment = marker >= 0xc0 && marker != 0xff && (marker < 0xd0 || marker > 0xd8);
     if (!has_segment) continue;
     const size_t length = std::max(big_endian(bytes, at + 1, 2), 2U);

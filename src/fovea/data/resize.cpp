@@ -24,7 +24,7 @@ struct Filter {
     for (int i = 0; i < to; ++i) {
       const double centre = (i + 0.5) * scale;
       const auto triangle = [&](int x) { return std::max(0.0, 1 - std::abs((x - centre + 0.5) / radius)); };
-      first[i] = std::clamp(static_cast<int>(centre - radius + 0.5), 0, from - taps);
+      first[i] = std::clamp(static_cast<int>(std::lround(centre - radius)), 0, from - taps);
       double total = 0;
       for (int k = 0; k < taps; ++k) total += triangle(first[i] + k);
       for (int k = 0; k < taps; ++k) {
