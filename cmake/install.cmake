@@ -15,6 +15,7 @@ set(known_dependencies
     "OpenMP|OpenMP COMPONENTS CXX|g++"
     "Threads|Threads|libc6-dev"
     "CURL|CURL|libcurl4-openssl-dev"
+    "OpenSSL|OpenSSL COMPONENTS Crypto|libssl-dev"
     "MPI|MPI COMPONENTS CXX|libopenmpi-dev"
     "protobuf|Protobuf|libprotobuf-dev")
 get_target_property(linked fovea INTERFACE_LINK_LIBRARIES)

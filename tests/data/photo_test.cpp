@@ -175,8 +175,8 @@ TEST_CASE("a file with random damage gives a picture or an error that names it")
   const Image image = gradient(12, 9, 3);
   const ScratchFolder folder;
   std::mt19937 random(1);
-  for (const std::string& whole : {png_file(image, {.exif = exif_block(6)}), jpeg_file(image, {.exif = exif_block(6)}),
-                                   bmp_file(image)}) {
+  for (const std::string& whole :
+       {png_file(image, {.exif = exif_block(6)}), jpeg_file(image, {.exif = exif_block(6)}), bmp_file(image)}) {
     for (int round = 0; round < 150; ++round) {
       std::string bytes = whole;
       bytes[random() % 72] ^= static_cast<char>(1 << random() % 8);

@@ -68,6 +68,8 @@ std::string encode_jpeg(const Image& image, int quality) {
   return jpeg;
 }
 
-void write_png(const std::filesystem::path& path, const Image& image) { write_file(path, encode_png(image)); }
+void write_png(const std::filesystem::path& path, const Image& image) {
+  write_file(path, encode_png(image), Durable::no);
+}
 
 }  // namespace fovea

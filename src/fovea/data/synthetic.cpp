@@ -79,7 +79,7 @@ void mix(Paint& paint, const Paint& other, double shade, double share) {
 uint8_t to_level(double value) { return std::lround(std::clamp(value, 0.0, 255.0)); }
 
 void write_once(const std::filesystem::path& path, const std::string& bytes) {
-  if (!std::filesystem::exists(path)) return write_file(path, bytes);
+  if (!std::filesystem::exists(path)) return write_file(path, bytes, Durable::no);
   if (read_file(path) != bytes) fail("{} exists and holds another picture: choose an empty folder", path.string());
 }
 
@@ -120,8 +120,6 @@ SyntheticPair synthetic_pair(uint64_t seed, int index, int size) {
 
 void write_synthetic_set(const std::filesystem::path& folder, const SyntheticOptions& options) {
   if (options.count < 1) fail("a synthetic set needs at least one pair");
-  std::filesystem::create_directories(folder / "images");
-  std::filesystem::create_directories(folder / "masks");
   for_each_task(options.count, 0, [&](size_t i) {
     const SyntheticPair pair = synthetic_pair(options.seed, static_cast<int>(i), options.size);
     write_once(folder / "images" / fmt::format("{:05}.jpg", i), encode_jpeg(pair.rgb, 92));
