@@ -24,7 +24,10 @@ template <typename... Args>
 struct ToStringFormatter {
   constexpr auto parse(fmt::format_parse_context& context) { return context.begin(); }
   auto format(const auto& value, fmt::format_context& context) const {
-    return fmt::format_to(context.out(), "{}", to_string(value));
+    // Not by fmt::format_to, which Clang 14 cannot link from a libfmt that GCC built.
+    auto out = context.out();
+    for (const char letter : to_string(value)) *out++ = letter;
+    return out;
   }
 };
 
