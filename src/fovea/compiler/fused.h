@@ -38,6 +38,11 @@ struct Fused final : Primitive {
   std::optional<std::string> attributes() const override;
   Specs infer(const Specs& inputs) const override;
 
+  // Whether `output` may overwrite `input`: each element is loaded only where it is stored.
+  bool runs_in_place(int input, const TensorSpec& input_spec, int output) const;
+  // The functions and reductions, for people.
+  std::string summary() const;
+
   Shape space;  // at least one axis, with neighbours merged wherever every load allows; may be empty of elements
   std::vector<bool> reduced;            // for each axis; all of a loop's reductions are over the same axes
   DType compute_type = DType::float32;  // float64 if any operand is float64 or int32

@@ -58,6 +58,7 @@ struct Moments final : Primitive {
 struct BatchNorm final : Primitive {
   explicit BatchNorm(Ranks job) : ranks(std::move(job)) {}
   std::string name() const override { return "batch_norm"; }
+  std::optional<std::string> attributes() const override { return ""; }
   Specs infer(const Specs& inputs) const override;
   Tensors gradient(const Backward& backward) const override;
   Tensors definition(const Tensors& inputs) const override;

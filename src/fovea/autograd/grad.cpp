@@ -1,0 +1,157 @@
+#include "fovea/autograd/grad.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "fovea/ops/creation.h"
+#include "fovea/ops/pointwise.h"
+#include "fovea/ops/view.h"
+#include "fovea/tensor/node.h"
+
+namespace fovea {
+namespace {
+
+// The same value under a new name, which a gradient can be taken for.
+Tensor alias(const Tensor& x) { return reshape(x, x.shape()); }
+
+// Operands: the value, then the tensors that the rule gives gradients for.
+class GradientOverride final : public Primitive {
+ public:
+  explicit GradientOverride(std::function<Tensors(const Backward&)> rule) : rule_(std::move(rule)) {}
+
+  std::string name() const override { return rule_ ? "with_gradient" : "stop_gradient"; }
+  std::optional<std::string> attributes() const override { return ""; }
+  Specs infer(const Specs& inputs) const override { return {inputs[0]}; }
+  Tensors definition(const Tensors& inputs) const override { return {inputs[0]}; }
+
+  Tensors gradient(const Backward& backward) const override {
+    Backward outer = backward;
+    outer.inputs.erase(outer.inputs.begin());
+    outer.wanted.erase(outer.wanted.begin());
+    Tensors grads = rule_(outer);
+    if (grads.size() != outer.inputs.size()) {
+      fail("with_gradient: the rule gave {} gradients for {} inputs", grads.size(), outer.inputs.size());
+    }
+    grads.insert(grads.begin(), Tensor());
+    return grads;
+  }
+
+ private:
+  std::function<Tensors(const Backward&)> rule_;
+};
+
+Tensors apply_gradient_rule(const Primitive& primitive, const Backward& backward) {
+  Tensors grads = primitive.gradient(backward);
+  if (!grads.empty()) return grads;
+
+  Tensors inputs, wanted;
+  for (size_t i = 0; i < backward.inputs.size(); ++i) {
+    inputs.push_back(alias(backward.inputs[i]));
+    if (backward.wanted[i]) wanted.push_back(inputs.back());
+  }
+  const Tensors outputs = primitive.definition(inputs);
+  if (outputs.empty()) fail("grad: {} has neither a gradient rule nor a definition", primitive.name());
+  const Tensors found = grad(outputs, backward.output_grads, wanted);
+  auto next = found.begin();
+  for (const bool is_wanted : backward.wanted) grads.push_back(is_wanted ? *next++ : Tensor());
+  return grads;
+}
+
+class Backpropagation {
+ public:
+  Backpropagation(const Tensors& outputs, const Tensors& inputs) {
+    uint64_t oldest = UINT64_MAX;
+    for (const Tensor& input : inputs) {
+      if (!is_floating(input.dtype())) fail("grad: a tensor of {} has no gradient", input.dtype());
+      varying_.insert(input.value());
+      oldest = std::min(oldest, input.value().node->id);
+    }
+    for (Node* node : ancestors(outputs, [&](const Node& earlier) { return earlier.id <= oldest; })) {
+      // An override passes nothing on to its first operand.
+      const auto first = node->inputs.begin() + (node->as<GradientOverride>() ? 1 : 0);
+      if (std::none_of(first, node->inputs.end(), [&](const Value& input) { return varying_.contains(input); }))
+        continue;
+      path_.push_back(node);
+      for (size_t i = 0; i < node->outputs.size(); ++i) {
+        if (is_floating(node->outputs[i].dtype)) varying_.insert(node->output(i));
+      }
+    }
+  }
+
+  void accumulate(const Value& value, Tensor gradient) {
+    if (gradient.dtype() != value.spec().dtype) gradient = cast(gradient, value.spec().dtype);
+    const auto [entry, is_first] = grads_.try_emplace(value, gradient);
+    if (!is_first) entry->second = entry->second + gradient;
+  }
+
+  void run() {
+    for (auto node = path_.rbegin(); node != path_.rend(); ++node) propagate(**node);
+  }
+
+  Tensor gradient_of(const Value& value) const {
+    const auto entry = grads_.find(value);
+    return entry == grads_.end() ? full(value.spec(), 0) : entry->second;
+  }
+
+ private:
+  void propagate(Node& node) {
+    Backward backward{.inputs = node.input_tensors(), .outputs = node.output_tensors()};
+    const auto has_gradient = [&](const Tensor& output) { return grads_.contains(output.value()); };
+    if (std::none_of(backward.outputs.begin(), backward.outputs.end(), has_gradient)) return;
+
+    const Scope scope = Scope::resume(node.scope);
+    for (const Tensor& output : backward.outputs) backward.output_grads.push_back(gradient_of(output.value()));
+    for (const Value& input : node.inputs) backward.wanted.push_back(varying_.contains(input));
+    const Tensors grads = apply_gradient_rule(*node.primitive, backward);
+    if (grads.size() != node.inputs.size()) {
+      fail("grad: {} gave {} gradients for {} inputs", node.primitive->name(), grads.size(), node.inputs.size());
+    }
+    for (size_t i = 0; i < grads.size(); ++i) {
+      if (!backward.wanted[i] || !grads[i].defined()) continue;
+      if (grads[i].shape() != node.inputs[i].spec().shape) {
+        fail("grad: {} gave a gradient of shape {} for an input of shape {}", node.primitive->name(), grads[i].shape(),
+             node.inputs[i].spec().shape);
+      }
+      accumulate(node.inputs[i], grads[i]);
+    }
+  }
+
+  std::unordered_set<Value> varying_;  // the inputs, and what depends on them
+  std::vector<Node*> path_;
+  std::unordered_map<Value, Tensor> grads_;
+};
+
+}  // namespace
+
+Tensors grad(const Tensors& outputs, const Tensors& output_grads, const Tensors& inputs) {
+  if (outputs.size() != output_grads.size()) {
+    fail("grad: {} outputs came with {} gradients", outputs.size(), output_grads.size());
+  }
+  Backpropagation backpropagation(outputs, inputs);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs[i].shape() != output_grads[i].shape()) {
+      fail("grad: output {} came with a gradient of shape {}", outputs[i].shape(), output_grads[i].shape());
+    }
+    backpropagation.accumulate(outputs[i].value(), output_grads[i]);
+  }
+  backpropagation.run();
+  Tensors grads;
+  for (const Tensor& input : inputs) grads.push_back(alias(backpropagation.gradient_of(input.value())));
+  return grads;
+}
+
+Tensors grad(const Tensor& loss, const Tensors& inputs) {
+  if (loss.count() != 1) fail("grad: the loss must be a single number, but has shape {}", loss.shape());
+  return grad({loss}, {full(loss.spec(), 1)}, inputs);
+}
+
+Tensor stop_gradient(const Tensor& x) { return apply<GradientOverride>({x}, nullptr); }
+
+Tensor with_gradient(const Tensor& output, const Tensors& inputs, std::function<Tensors(const Backward&)> rule) {
+  Tensors operands{output};
+  operands.insert(operands.end(), inputs.begin(), inputs.end());
+  return apply<GradientOverride>(operands, std::move(rule));
+}
+
+}  // namespace fovea

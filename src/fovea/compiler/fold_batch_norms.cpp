@@ -1,0 +1,22 @@
+#include "fovea/compiler/passes.h"
+#include "fovea/ops/convolution.h"
+#include "fovea/ops/normalization.h"
+#include "fovea/ops/pointwise.h"
+#include "fovea/ops/view.h"
+
+namespace fovea {
+
+Graph fold_batch_norms(const Graph& graph) {
+  Rewriter rewriter;
+  return rewriter.run(graph, [&](const Node& node, const Tensors& inputs) -> Tensors {
+    if (!node.as<ChannelAffine>()) return {};
+    const auto* convolution = rewriter.sole_source<Convolution>(inputs[0]);
+    if (!convolution) return {};
+    const Tensors operands = operands_of(inputs[0]);
+    const Tensor &scale = inputs[1], &shift = inputs[2];
+    return {conv2d(operands[0], operands[1] * reshape(scale, {-1, 1, 1, 1}),
+                   convolution->epilogue.bias ? operands[2] * scale + shift : shift, convolution->geometry)};
+  });
+}
+
+}  // namespace fovea

@@ -1,0 +1,252 @@
+// Fusion in three stages:
+// 1. Roots are the fusible nodes that must reach memory. The others are computed wherever they are read.
+// 2. Roots that have data in common join one loop, if that loop can run where all of them are ready.
+// 3. A node that several loops need is recomputed by each if that is cheap; if not, the first one stores it.
+
+#include <algorithm>
+#include <deque>
+#include <set>
+
+#include "fovea/compiler/loop_builder.h"
+#include "fovea/compiler/passes.h"
+#include "fovea/ops/creation.h"
+#include "fovea/ops/view.h"
+
+namespace fovea {
+namespace {
+
+// Bounds a loop's registers and a generated kernel's parameters.
+constexpr size_t kMostNodesInLoop = 160;
+// Recomputing from two arrays moves no more bytes than storing one and loading it again.
+constexpr size_t kMostRecomputedLoads = 2;
+constexpr int kMostRecomputedCost = 8;
+
+// A step of the fused graph: a loop, or one node of another kind.
+struct Group {
+  size_t position;
+  std::vector<Node*> stored;
+  const Reduce* reduce = nullptr;
+  DType compute_type = DType::float32;
+  size_t size = 0;
+  bool has_readers = false;
+};
+
+// What computing one node takes, back to memory.
+struct Expression {
+  std::vector<const Node*> nodes;
+  std::vector<Value> dense_loads, other_loads;
+  int cost = 0;
+  DType compute_type = DType::float32;
+};
+
+class Fusion {
+ public:
+  Fusion(const Graph& graph, bool merge_ops) : graph_(graph), merge_ops_(merge_ops) {}
+
+  Graph run() {
+    find_roots();
+    for (size_t position = 0; position < graph_.nodes.size(); ++position) place(*graph_.nodes[position], position);
+    store_shared_nodes();
+    return rebuild();
+  }
+
+ private:
+  bool in_memory(const Node& node) const { return !is_fusible(node) || roots_.contains(&node); }
+
+  void find_roots() {
+    for (const Tensor& output : graph_.outputs) roots_.insert(output.value().node.get());
+    for (const Node* node : graph_.nodes) {
+      if (node->evaluated()) continue;
+      const auto* pointwise = node->as<Pointwise>();
+      if (node->as<Reduce>() || (pointwise && !merge_ops_)) roots_.insert(node);
+      for (const Value& input : node->inputs) {
+        // An operand of `equal` must have the same bits everywhere, and a broadcast one would be computed many times.
+        const bool computed_here =
+            node->as<Reduce>() ||
+            (pointwise &&
+             (!source<Pointwise>(input) || (!pointwise->is("equal") && input.spec().shape == node->outputs[0].shape)));
+        if (!computed_here) roots_.insert(input.node.get());
+      }
+    }
+    std::unordered_map<const Node*, size_t> tree_size;
+    for (const Node* node : graph_.nodes) {
+      if (!is_fusible(*node)) continue;
+      size_t& size = tree_size[node] = 1;
+      for (const Value& input : node->inputs) size += in_memory(*input.node) ? 1 : tree_size[input.node.get()];
+      if (size > kMostNodesInLoop / 2) roots_.insert(node);
+    }
+  }
+
+  Expression expression_of(const Node& top) const {
+    Expression expression{.nodes = {&top}};
+    const auto note_type = [&](DType dtype) {
+      if (dtype == DType::float64 || dtype == DType::int32) expression.compute_type = DType::float64;
+    };
+    const auto add = [](auto& list, const auto& item) {
+      if (std::find(list.begin(), list.end(), item) == list.end()) list.push_back(item);
+    };
+    for (size_t next = 0; next < expression.nodes.size();) {
+      const Node& node = *expression.nodes[next++];
+      const bool is_view = node.as<StridedView>() != nullptr;
+      if (const auto* pointwise = node.as<Pointwise>()) expression.cost += pointwise->function->cost;
+      note_type(node.outputs[0].dtype);
+      for (const Value& input : node.inputs) {
+        note_type(input.spec().dtype);
+        if (is_view || (in_memory(*input.node) && !source<Constant>(input))) {
+          add(!is_view && input.spec().shape == loop_space(top) ? expression.dense_loads : expression.other_loads,
+              input);
+        } else if (!source<Constant>(input)) {
+          add(expression.nodes, input.node.get());
+        }
+      }
+    }
+    return expression;
+  }
+
+  Group* producer(const Value& value) const {
+    const auto entry = group_of_.find(behind_reshapes(value).node.get());
+    return entry == group_of_.end() ? nullptr : entry->second;
+  }
+
+  // Moves `group` down to `position` if the root cannot come up to it.
+  bool try_to_join(Group& group, const Node& root, const Expression& expression, size_t position) const {
+    const auto* reduce = root.as<Reduce>();
+    if (!is_fusible(*group.stored[0]) || loop_space(*group.stored[0]) != loop_space(root) ||
+        group.compute_type != expression.compute_type || group.size + expression.nodes.size() > kMostNodesInLoop ||
+        (reduce && group.reduce && reduce->axes != group.reduce->axes)) {
+      return false;
+    }
+    bool ready_in_time = true;
+    for (const auto* loads : {&expression.dense_loads, &expression.other_loads}) {
+      for (const Value& load : *loads) {
+        const Group* from = producer(load);
+        const bool is_in_step = loads == &expression.dense_loads && is_fusible(*load.node) && !source<Reduce>(load);
+        if (from == &group && !is_in_step) return false;
+        if (from && from->position > group.position) ready_in_time = false;
+      }
+    }
+    if (!ready_in_time && group.has_readers) return false;
+    if (!ready_in_time) group.position = position;
+    return true;
+  }
+
+  void place(Node& node, size_t position) {
+    if (node.evaluated() || node.as<Reshape>() || !in_memory(node)) return;
+    const Expression expression = is_fusible(node) ? expression_of(node) : Expression{.other_loads = node.inputs};
+    std::vector<const Node*> data = expression.nodes;
+    for (const Value& load : expression.dense_loads) data.push_back(load.node.get());
+
+    Group* group = nullptr;
+    for (const Node* shared : data) {
+      const auto entry = last_toucher_.find(shared);
+      if (merge_ops_ && entry != last_toucher_.end() && try_to_join(*entry->second, node, expression, position)) {
+        group = entry->second;
+        break;
+      }
+    }
+    if (!group) group = &groups_.emplace_back(Group{.position = position, .compute_type = expression.compute_type});
+    group->stored.push_back(&node);
+    group->size += expression.nodes.size();
+    if (node.as<Reduce>()) group->reduce = node.as<Reduce>();
+    group_of_[&node] = group;
+    for (const Node* shared : data) last_toucher_[shared] = group;
+    for (const auto* loads : {&expression.dense_loads, &expression.other_loads}) {
+      for (const Value& load : *loads) {
+        if (Group* from = producer(load); from && from != group) from->has_readers = true;
+      }
+    }
+  }
+
+  bool is_worth_storing(const Node& node) const {
+    const auto* pointwise = node.as<Pointwise>();
+    // Of a widening cast, the narrow side is stored if either is.
+    if (!pointwise || (pointwise->is("cast") && node.outputs[0].bytes() > node.inputs[0].spec().bytes())) return false;
+    const Expression expression = expression_of(node);
+    const auto is_large = [&](const Value& load) { return load.spec().shape.count() >= node.outputs[0].shape.count(); };
+    const size_t loads = expression.dense_loads.size() +
+                         std::count_if(expression.other_loads.begin(), expression.other_loads.end(), is_large);
+    return loads > kMostRecomputedLoads || expression.cost > kMostRecomputedCost;
+  }
+
+  void store_shared_nodes() {
+    const auto earlier = [](const Group* a, const Group* b) { return a->position < b->position; };
+    std::unordered_map<const Node*, std::set<Group*, decltype(earlier)>> computed_in;
+    for (auto entry = graph_.nodes.rbegin(); entry != graph_.nodes.rend(); ++entry) {
+      Node& node = **entry;
+      if (!is_fusible(node)) continue;
+      auto& groups = computed_in[&node];
+      if (roots_.contains(&node)) {
+        groups = {group_of_.at(&node)};
+      } else if (groups.size() > 1 && is_worth_storing(node)) {
+        groups = {*groups.begin()};
+        (*groups.begin())->stored.push_back(&node);
+        roots_.insert(&node);
+      }
+      for (const Value& input : node.inputs) {
+        if (!in_memory(*input.node)) computed_in[input.node.get()].insert(groups.begin(), groups.end());
+      }
+    }
+  }
+
+  // A root that only its own loop reads stays in a register.
+  void drop_private_roots(const std::function<bool(const Node&)>& in_memory) {
+    std::unordered_set<const Node*> read_elsewhere;
+    for (const Tensor& output : graph_.outputs) read_elsewhere.insert(behind_reshapes(output.value()).node.get());
+    for (const Group& group : groups_) {
+      const Node& first = *group.stored[0];
+      for (const Value& input :
+           is_fusible(first) ? build_loop(group.stored, group.compute_type, in_memory).inputs : first.inputs) {
+        read_elsewhere.insert(behind_reshapes(input).node.get());
+      }
+    }
+    for (Group& group : groups_) {
+      std::erase_if(group.stored,
+                    [&](const Node* node) { return !read_elsewhere.contains(node) && roots_.erase(node); });
+    }
+    std::erase_if(groups_, [](const Group& group) { return group.stored.empty(); });
+  }
+
+  Graph rebuild() {
+    const std::function<bool(const Node&)> is_loaded = [&](const Node& node) { return in_memory(node); };
+    drop_private_roots(is_loaded);
+    std::sort(groups_.begin(), groups_.end(), [](const Group& a, const Group& b) { return a.position < b.position; });
+
+    std::unordered_map<Value, Tensor> rebuilt;
+    const auto look_up = [&](const std::vector<Value>& values) {
+      Tensors tensors;
+      for (const Value& value : values) {
+        const Value& owner = behind_reshapes(value);
+        const Tensor tensor = owner.node->evaluated() ? Tensor(owner) : rebuilt.at(owner);
+        tensors.push_back(owner == value ? tensor : reshape(tensor, value.spec().shape));
+      }
+      return tensors;
+    };
+    for (const Group& group : groups_) {
+      Node& first = *group.stored[0];
+      const Scope scope = Scope::resume(first.scope);
+      if (is_fusible(first)) {
+        const Loop loop = build_loop(group.stored, group.compute_type, is_loaded);
+        const Tensors outputs = apply_all(loop.primitive, look_up(loop.inputs));
+        for (size_t i = 0; i < outputs.size(); ++i) rebuilt[group.stored[i]->output()] = outputs[i];
+      } else {
+        const Tensors outputs = apply_all(first.primitive, look_up(first.inputs));
+        for (size_t i = 0; i < outputs.size(); ++i) rebuilt[first.output(i)] = outputs[i];
+      }
+    }
+    std::vector<Value> outputs;
+    for (const Tensor& output : graph_.outputs) outputs.push_back(output.value());
+    return Graph(look_up(outputs));
+  }
+
+  const Graph& graph_;
+  bool merge_ops_;
+  std::unordered_set<const Node*> roots_;
+  std::deque<Group> groups_;
+  std::unordered_map<const Node*, Group*> group_of_, last_toucher_;
+};
+
+}  // namespace
+
+Graph fuse(const Graph& graph, bool merge_ops) { return Fusion(graph, merge_ops).run(); }
+
+}  // namespace fovea

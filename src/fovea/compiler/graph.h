@@ -1,0 +1,68 @@
+#pragma once
+
+#include <functional>
+#include <unordered_map>
+
+#include "fovea/tensor/node.h"
+
+namespace fovea {
+
+// What the passes work on: the nodes that some outputs depend on, back to the evaluated ones. Since nothing else is
+// listed, dead nodes drop out by themselves.
+struct Graph {
+  explicit Graph(Tensors results);
+
+  Tensors outputs;
+  std::vector<Node*> nodes;  // in the order in which they were made, which is the order in which they will run
+};
+
+// Builds a graph anew, node by node. Evaluated nodes stay as they are.
+class Rewriter {
+ public:
+  // Is given a node and its inputs in the new graph. Returns what replaces its outputs, or nothing to keep the op.
+  using Rule = std::function<Tensors(const Node& node, const Tensors& inputs)>;
+
+  Graph run(const Graph& graph, const Rule& rule);
+
+  // For a tensor of the new graph, during `run`: the primitive that made it, if that is a P and nothing but the
+  // present node reads it. Such a node can be absorbed without computing anything twice.
+  template <typename P>
+  const P* sole_source(const Tensor& tensor) const;
+
+ private:
+  std::unordered_map<Value, int> readers_;
+};
+
+// The primitive that computes `value`, if that is a P and has yet to run.
+template <typename P>
+const P* source(const Value& value) {
+  return value.node->evaluated() ? nullptr : value.node->as<P>();
+}
+template <typename P>
+const P* source(const Tensor& tensor) {
+  return source<P>(tensor.value());
+}
+
+inline Tensors operands_of(const Tensor& tensor) { return tensor.value().node->input_tensors(); }
+
+// The value that owns the memory of `value`.
+const Value& behind_reshapes(const Value& value);
+
+// Whether fusion turns the node into part of a loop, so that it needs no kernel of its own.
+bool is_fusible(const Node& node);
+
+// Appends what decides a node's outputs besides its inputs. False if its primitive does not say.
+bool append_signature(std::string& key, const Primitive& primitive);
+
+template <typename T>
+void append_bytes(std::string& key, const T& value) {
+  key.append(reinterpret_cast<const char*>(&value), sizeof(T));
+}
+
+template <typename P>
+const P* Rewriter::sole_source(const Tensor& tensor) const {
+  const auto entry = readers_.find(tensor.value());
+  return entry == readers_.end() || entry->second <= 1 ? source<P>(tensor) : nullptr;
+}
+
+}  // namespace fovea

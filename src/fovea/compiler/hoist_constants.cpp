@@ -1,0 +1,50 @@
+#include <algorithm>
+
+#include "fovea/compiler/passes.h"
+#include "fovea/ops/creation.h"
+#include "fovea/ops/view.h"
+
+namespace fovea {
+
+HoistedConstants hoist_constants(const Graph& graph, const std::unordered_set<const Buffer*>& changing) {
+  std::unordered_set<const Node*> constant;
+  for (const Node* node : graph.nodes) {
+    const auto changes = [&](const auto& buffer) { return changing.contains(buffer.get()); };
+    const auto is_constant = [&](const Value& input) { return constant.contains(input.node.get()); };
+    // A primitive that does not state its attributes may do more than compute, as an all-reduce does.
+    if (node->evaluated()
+            ? std::none_of(node->buffers.begin(), node->buffers.end(), changes)
+            : std::all_of(node->inputs.begin(), node->inputs.end(), is_constant) && node->primitive->attributes()) {
+      constant.insert(node);
+    }
+  }
+
+  // Going backwards finds the last constants on each path. Those that cost nothing to redo are not stored.
+  std::unordered_set<const Node*> read_by_rest, hoisted;
+  for (const Tensor& output : graph.outputs) read_by_rest.insert(output.value().node.get());
+  for (auto entry = graph.nodes.rbegin(); entry != graph.nodes.rend(); ++entry) {
+    const Node& node = **entry;
+    if (node.evaluated() || !read_by_rest.contains(&node)) continue;
+    if (constant.contains(&node) && !node.as<Constant>() && !node.as<Reshape>() && !node.as<Broadcast>()) {
+      hoisted.insert(&node);
+    } else {
+      for (const Value& input : node.inputs) read_by_rest.insert(input.node.get());
+    }
+  }
+
+  Tensors values;
+  Buffers destinations;
+  Graph rest = Rewriter().run(graph, [&](const Node& node, const Tensors& /*inputs*/) {
+    Tensors stored;
+    if (!hoisted.contains(&node)) return stored;
+    for (const Tensor& output : const_cast<Node&>(node).output_tensors()) {
+      values.push_back(output);
+      destinations.push_back(allocate(output.device(), output.spec().bytes()));
+      stored.push_back(make_leaf(output.spec(), destinations.back()));
+    }
+    return stored;
+  });
+  return {Graph(std::move(values)), std::move(destinations), std::move(rest)};
+}
+
+}  // namespace fovea

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <unordered_set>
+
+#include "fovea/compiler/backend.h"
+#include "fovea/compiler/compile.h"
+#include "fovea/compiler/graph.h"
+
+namespace fovea {
+
+// The passes, in the order in which they run. Each has a file of its own.
+
+// Drops ops that change nothing, and computes repeated nodes once.
+Graph simplify(const Graph& graph);
+
+// Moves a scale and a shift for each channel into the weights and bias of the convolution before them.
+Graph fold_batch_norms(const Graph& graph);
+
+// Runs 1x1 convolutions, and their gradients, on the coarse side of an enlargement, splitting concatenations to do so.
+Graph move_below_resizes(const Graph& graph);
+
+// Gives convolutions the residual sum and the activation that follow them.
+Graph attach_epilogues(const Graph& graph);
+
+// Leaves only what the backend can run, and what fusion makes into loops.
+Graph lower(const Graph& graph, const Backend& backend, bool tuned_kernels);
+
+// All of the above, as far as the options allow.
+Graph rewrite_for(const Backend& backend, Graph graph, CompileOptions options);
+
+using Buffers = std::vector<std::shared_ptr<Buffer>>;
+
+// Splits off whatever does not depend on the `changing` buffers, such as folded and packed weights.
+struct HoistedConstants {
+  Graph constants;
+  Buffers destinations;  // for the outputs of `constants`
+  Graph rest;            // reads the destinations
+};
+HoistedConstants hoist_constants(const Graph& graph, const std::unordered_set<const Buffer*>& changing);
+
+// Turns pointwise ops, views and reductions into Fused loops: as few as is worthwhile, or else one for each op.
+Graph fuse(const Graph& graph, bool merge_ops);
+
+// Lays out memory so that each output ends in its destination, which the graph may also read.
+struct Plan {
+  Program program;
+  Buffers buffers;  // those that the program's places refer to; the arena's is left null
+};
+Plan plan_memory(const Graph& graph, const Buffers& destinations);
+
+}  // namespace fovea

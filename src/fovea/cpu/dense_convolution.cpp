@@ -1,0 +1,236 @@
+// Forward and transposed convolutions, dense or grouped, as products of pixels with packed weights. Packing is a step
+// of its own, so constant weights are packed once.
+
+#include "fovea/cpu/kernels.h"
+#include "fovea/cpu/micro_kernel.h"
+#include "fovea/cpu/stencil.h"
+
+namespace fovea::cpu {
+namespace {
+
+// A block of this depth of one panel, and the next one on its way in, take a quarter of the second-level cache.
+constexpr int64_t kBlockDepth = 512;
+
+template <typename T>
+class DenseConvolution {
+ public:
+  explicit DenseConvolution(const ImageConvolution& convolution)
+      : stencil_(convolution.geometry, convolution.transposed()),
+        transposed_(convolution.transposed()),
+        epilogue_(convolution.epilogue),
+        taps_(convolution.geometry.taps()),
+        groups_(convolution.geometry.groups),
+        width_(stencil_.source.channels / groups_),
+        columns_(stencil_.target.channels / groups_),
+        panels_per_group_(ceil_div(columns_, kPanelColumns)),
+        gathers_(width_ % kPerWord<T> != 0 || (taps_ > 1 && width_ < 8)) {
+    for (const Phase& phase : stencil_.phases) {
+      phase_starts_.push_back(packed_words_);
+      packed_words_ += groups_ * packed_size(depth(phase), columns_);
+    }
+  }
+
+  int64_t packed_words() const { return packed_words_; }
+
+  void pack(const float* weights, Word* packed) const {
+    const int64_t tasks = std::ssize(stencil_.phases) * panels();
+    parallel_ranges(tasks, packed_words_ / tasks, [&](Range range) {
+      for (int64_t task = range.begin; task < range.end; ++task) {
+        const Phase& phase = stencil_.phases[task / panels()];
+        const Panel panel = panel_at(task / panels(), task % panels());
+        const float* group = weights + panel.group * width_ * taps_ * columns_;
+        if (!transposed_) {
+          pack_columns<T>(group + panel.first * taps_ * width_, taps_ * width_, taps_ * width_, panel.columns,
+                          packed + panel.start);
+          continue;
+        }
+        int64_t tap = 0, channel = 0;
+        const auto next_row = [&](int64_t /*k*/) {
+          const float* row = group + (channel * taps_ + phase.taps[tap].index) * columns_ + panel.first;
+          for (int64_t c = 0; c < panel.columns; c += 16) __builtin_prefetch(row + 16 * taps_ * columns_ + c);
+          if (++channel == width_) channel = 0, ++tap;
+          return row;
+        };
+        pack_rows<T>(next_row, std::ssize(phase.taps) * width_, panel.columns, packed + panel.start,
+                     round_up(panel.columns, kLanes));
+      }
+    });
+  }
+
+  void run(const KernelArgs& args) const {
+    const int64_t phases = std::ssize(stencil_.phases),
+                  tiles = ceil_div(stencil_.pixel_count(stencil_.phases[0]), kTileRows);
+    const auto [row_parts, panel_parts] = divide_work(tiles);
+    parallel_for(row_parts * phases * panel_parts, [&, row_parts = row_parts, panel_parts = panel_parts](int64_t task) {
+      const int64_t phase = task / panel_parts % phases, pixels = stencil_.pixel_count(stencil_.phases[phase]);
+      const Range block = part_of(tiles, row_parts, task / panel_parts / phases);
+      const Range rows{block.begin * kTileRows, std::min(block.end * kTileRows, pixels)};
+      if (rows.size() > 0) run_block(args, phase, rows, part_of(panels(), panel_parts, task % panel_parts));
+    });
+  }
+
+ private:
+  struct Panel {
+    int64_t group, first, columns;  // within the group
+    int64_t start;                  // in the packed weights
+  };
+
+  int64_t depth(const Phase& phase) const { return ceil_div(std::ssize(phase.taps) * width_, kPerWord<T>); }
+  int64_t panels() const { return groups_ * panels_per_group_; }
+
+  Panel panel_at(int64_t phase, int64_t index) const {
+    const int64_t group = index / panels_per_group_, first = index % panels_per_group_ * kPanelColumns;
+    const int64_t words = depth(stencil_.phases[phase]);
+    return {group, first, panel_columns(columns_, first),
+            phase_starts_[phase] + group * packed_size(words, columns_) + first * words};
+  }
+
+  // Weights that fit in the cache meet a few rows at a time. Larger ones are read from afar, so each panel is put to
+  // as many rows as the cache holds. The results do not depend on the division.
+  std::pair<int64_t, int64_t> divide_work(int64_t tiles) const {
+    const int64_t threads = thread_count(), phases = std::ssize(stencil_.phases);
+    const int64_t panel_words = packed_words_ / (phases * panels());
+    if (tiles * packed_words_ < 1 << 15) return {1, 1};
+    if (packed_words_ <= 1 << 16 && tiles * phases >= 8 * threads) {
+      return {round_up(ceil_div(tiles, std::clamp<int64_t>((1 << 17) / packed_words_, 8, 32)), threads), 1};
+    }
+    int64_t row_parts = ceil_div(tiles, 48);
+    const int64_t panels_per_task =
+        std::clamp<int64_t>((1 << 19) / (ceil_div(tiles, row_parts) * panel_words + 1), 1, panels());
+    const int64_t panel_parts = ceil_div(panels(), panels_per_task);
+    const auto is_balanced = [&](int64_t tasks) { return tasks % threads == 0 || tasks >= 16 * threads; };
+    while (row_parts < tiles && !is_balanced(row_parts * phases * panel_parts)) ++row_parts;
+    return {row_parts, panel_parts};
+  }
+
+  // Too few channels make segments too short, so each pixel's taps are copied side by side.
+  void gather_patches(const T* const* sources, int64_t taps, int64_t rows, int64_t group, T* patches) const {
+    const int64_t stride = round_up(taps * width_, kPerWord<T>);
+    for (int64_t row = 0; row < rows; ++row) {
+      const T* const* source = sources + row / kTileRows * taps * kTileRows + row % kTileRows;
+      T* to = patches + row * stride;
+      for (int64_t tap = 0; tap < taps; ++tap, source += kTileRows, to += width_) {
+        const T* from = *source + group * width_;
+        constexpr int64_t kPerVector = kVectorBytes / 2 / sizeof(T);
+        for (int64_t c = 0; c < width_; c += kPerVector) {
+          store_lanes<2>(to + c, load_lanes<HalfWords, sizeof(T)>(from + c, width_ - c), kLanes);
+        }
+      }
+      if (stride > taps * width_) *to = T{};
+    }
+  }
+
+  void run_block(const KernelArgs& args, int64_t phase_index, Range rows, Range panel_range) const {
+    const Phase& phase = stencil_.phases[phase_index];
+    const int64_t taps = std::ssize(phase.taps), padded_rows = round_up(rows.size(), kTileRows), words = depth(phase);
+    Scratch scratch;
+    auto* sources = scratch.take<const T*>(padded_rows * taps);
+    auto* starts = scratch.take<int64_t>(padded_rows);
+    auto* partial = scratch.take<float>(words > kBlockDepth ? padded_rows * kPanelColumns : 0);
+    const T *images = args.in<T>(0), *padding = stencil_.padding<T>();
+    Stencil::Pixel pixel = Stencil::pixel(phase, rows.begin);
+    for (int64_t row = 0; row < padded_rows; ++row) {
+      starts[row] = stencil_.target_start(phase, pixel);
+      const T** source = sources + row / kTileRows * taps * kTileRows + row % kTileRows;
+      for (int64_t tap = 0; tap < taps; ++tap)
+        source[tap * kTileRows] = stencil_.source_pixel(images, padding, pixel, phase.taps[tap]);
+      if (row + 1 < rows.size()) Stencil::advance(phase, pixel);
+    }
+
+    T* patches = gathers_ ? scratch.take<T>(padded_rows * words * kPerWord<T> + kVectorBytes) : nullptr;
+    auto* patch_rows = gathers_ ? scratch.take<const T*>(padded_rows) : nullptr;
+    for (int64_t row = 0; gathers_ && row < padded_rows; ++row) patch_rows[row] = patches + row * words * kPerWord<T>;
+    const int64_t segments = gathers_ ? 1 : taps, segment_depth = gathers_ ? words : width_ / kPerWord<T>;
+    // A block of depth is several whole segments, or an equal part of one.
+    const int64_t segments_per_block = std::max<int64_t>(1, kBlockDepth / std::max<int64_t>(segment_depth, 1));
+    const int64_t parts = std::max<int64_t>(1, ceil_div(segment_depth, kBlockDepth));
+    const int64_t blocks = std::max<int64_t>(1, ceil_div(segments, segments_per_block));
+
+    for (int64_t index = panel_range.begin; index < panel_range.end; ++index) {
+      const Panel panel = panel_at(phase_index, index);
+      if (gathers_ && (index == panel_range.begin || panel.first == 0))
+        gather_patches(sources, taps, padded_rows, panel.group, patches);
+      const Word* weights = args.in<Word>(1) + panel.start;
+      for (int64_t block = 0; block < blocks * parts; ++block) {
+        const Range run = part_of(segments, blocks, block / parts), part = part_of(segment_depth, parts, block % parts);
+        const Word* next = weights + packed_size(run.size() * part.size(), panel.columns);
+        const auto product = [&]<typename Out>(Out* output) {
+          return PanelProduct<T, Out>{.rows = rows.size(),
+                                      .columns = panel.columns,
+                                      .left = gathers_ ? patch_rows : sources + run.begin * kTileRows,
+                                      .tile_step = segments * kTileRows,
+                                      .segments = run.size(),
+                                      .segment_depth = part.size(),
+                                      .left_offset = part.begin + (gathers_ ? 0 : panel.group * segment_depth),
+                                      .panel = weights,
+                                      .resume = block > 0 ? partial : nullptr,
+                                      .resume_stride = kPanelColumns,
+                                      .output = output,
+                                      .upcoming = next,
+                                      .upcoming_bytes = (next - weights) * int64_t{sizeof(Word)}};
+        };
+        const int64_t first_column = panel.group * columns_ + panel.first;
+        const auto epilogue = EpilogueOperands<T>::of(epilogue_, args);
+        if (block + 1 < blocks * parts) {
+          PanelProduct<T, float> early = product(partial);
+          early.output_stride = kPanelColumns;
+          early.epilogue.bias = epilogue.bias ? epilogue.bias + first_column : nullptr;
+          early.run();
+        } else {
+          PanelProduct<T, T> last = product(args.out<T>());
+          last.row_starts = starts;
+          last.first_column = first_column;
+          last.epilogue = epilogue;
+          last.run();
+        }
+        weights = next;
+      }
+    }
+  }
+
+  Stencil stencil_;
+  bool transposed_;
+  Epilogue epilogue_;
+  int64_t taps_, groups_, width_, columns_, panels_per_group_;
+  bool gathers_;
+  std::vector<int64_t> phase_starts_;
+  int64_t packed_words_ = 0;
+};
+
+// How many groups to join, with zeros between their weights, so that together they fill a vector.
+int64_t groups_to_join(const ConvGeometry& g) {
+  int64_t joined = std::max<int64_t>(1, kLanes / (std::max(g.in_channels, g.out_channels) / g.groups));
+  while (g.groups % joined != 0) --joined;
+  return joined;
+}
+
+Tensor join_groups(const ImageConvolution& convolution, Tensors inputs, int64_t joined) {
+  ConvGeometry g = convolution.geometry;
+  std::vector<float> identity(joined * joined);
+  for (int64_t i = 0; i < joined; ++i) identity[i * joined + i] = 1;
+  const Tensor blocks = reshape(inputs[1], {g.groups / joined, joined, -1, 1, g.in_channels / g.groups});
+  g.groups /= joined;
+  inputs[1] =
+      reshape(where(Tensor::from(identity, {joined, 1, joined, 1}, Device::cpu()), blocks, 0), g.weight_shape());
+  return convolution.transposed() ? apply<ConvolutionInputGrad>(inputs, g, convolution.epilogue)
+                                  : apply<Convolution>(inputs, g, convolution.epilogue);
+}
+
+}  // namespace
+
+Tensor lower_dense(const ImageConvolution& convolution, Tensors inputs) {
+  const ConvGeometry& g = convolution.geometry;
+  if (const int64_t joined = groups_to_join(g); joined > 1) return join_groups(convolution, std::move(inputs), joined);
+  const TensorSpec output = convolution.infer(specs_of(inputs))[0];
+  if (output.shape.count() == 0) return full(output, 0);
+  return visit_product_type(output.dtype, [&]<typename T>(T) {
+    const auto plan = std::make_shared<const DenseConvolution<T>>(convolution);
+    inputs[1] = apply_kernel("pack_" + convolution.name(), fmt::format("{} {}", to_string(g), output.dtype),
+                             {widen(inputs[1])}, {{plan->packed_words()}, DType::int32, output.device}, 0,
+                             [plan](const KernelArgs& args) { plan->pack(args.in<float>(0), args.out<Word>()); });
+    return apply_kernel(convolution.name(), *convolution.attributes(), inputs, output, g.multiply_adds(),
+                        [plan](const KernelArgs& args) { plan->run(args); });
+  });
+}
+
+}  // namespace fovea::cpu

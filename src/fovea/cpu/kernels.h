@@ -1,0 +1,41 @@
+#pragma once
+
+// One entry for each kernel family. Families that repack operands give `lower_*`, whose primitives carry their kernels.
+
+#include "fovea/compiler/fused.h"
+#include "fovea/ops/ops.h"
+
+namespace fovea::cpu {
+
+CpuKernel kernel(const Fused& loop, const Specs& inputs);
+CpuKernel kernel(const Copy& copy, const Specs& inputs);
+CpuKernel kernel(const Concat& concat, const Specs& inputs);
+CpuKernel kernel(const RandomUniform& random, const Specs& inputs);
+CpuKernel kernel(const MaxPool& max_pool, const Specs& inputs);
+CpuKernel kernel(const MaxPoolGrad& max_pool, const Specs& inputs);
+CpuKernel kernel(const Resample& resample, const Specs& inputs);
+CpuKernel kernel(const AffineWarp& warp, const Specs& inputs);
+
+// For float32 and bfloat16.
+CpuKernel kernel(const LayerNorm& norm, const Specs& inputs);
+CpuKernel kernel(const LayerNormGrad& norm, const Specs& inputs);
+CpuKernel kernel(const Moments& moments, const Specs& inputs);
+CpuKernel kernel(const Attention& attention, const Specs& inputs);
+CpuKernel kernel(const AttentionGrad& attention, const Specs& inputs);
+CpuKernel kernel(const Matmul& matmul, const Specs& inputs);                      // float32 alone
+CpuKernel kernel(const ConvolutionWeightGrad& weight_grad, const Specs& inputs);  // to float32
+
+Tensor lower_dense(const ImageConvolution& convolution, Tensors inputs);
+Tensor lower_depthwise(const ImageConvolution& convolution, Tensors inputs);
+Tensor lower_depthwise(const ConvolutionWeightGrad& weight_grad, const Tensors& inputs);
+
+// Products by Eigen, for float32 and float64 and with no epilogue.
+CpuKernel eigen_kernel(const Matmul& matmul, const Specs& inputs);
+CpuKernel eigen_kernel(const ImageConvolution& convolution, const Specs& inputs);
+CpuKernel eigen_kernel(const ConvolutionWeightGrad& weight_grad, const Specs& inputs);
+
+// A step that `lower` makes: it has one output and a kernel, and needs no gradient.
+Tensor apply_kernel(std::string name, std::string attributes, const Tensors& inputs, const TensorSpec& output,
+                    int64_t multiply_adds, CpuKernel kernel);
+
+}  // namespace fovea::cpu

@@ -1,0 +1,116 @@
+#pragma once
+
+// The one product kernel, behind matmul, attention and all dense convolutions. It keeps a tile of up to 6 rows by one
+// panel of columns in registers. The right operand is packed into panels; the left one is read where it lies, through
+// row pointers, so a convolution needs no patch matrix. Depth counts 32-bit words: a float32, or two bfloat16.
+
+#include "fovea/cpu/parallel.h"
+#include "fovea/cpu/vector_math.h"
+
+namespace fovea::cpu {
+
+constexpr int kTileRows = 6;
+constexpr int kPanelVectors = kVectorBytes == 64 ? 4 : 2;
+constexpr int kPanelColumns = kPanelVectors * kLanes;
+
+using Word = uint32_t;
+template <typename T>
+constexpr int kPerWord = sizeof(Word) / sizeof(T);
+
+// A run of tiles down one panel, with operands of type T and results of type Out.
+template <typename T, typename Out>
+struct PanelProduct {
+  int64_t rows = 0, columns = 0;
+
+  // The depth is made of segments, such as a convolution's taps. Word k of segment s of row r of tile t is at
+  // left[t * tile_step + s * kTileRows + r] + left_offset + k * left_step, counted in words. A last tile's missing
+  // rows need valid pointers too.
+  const T* const* left = nullptr;
+  int64_t tile_step = kTileRows, segments = 1, segment_depth = 0, left_offset = 0, left_step = 1;
+  const Word* panel = nullptr;
+
+  // Sums start from `resume` (float32, `resume_stride` apart) if that is set, else from the bias.
+  const float* resume = nullptr;
+  int64_t resume_stride = 0;
+  // Row r goes to output + row_starts[r] + first_column, or without the table to r * output_stride + first_column.
+  Out* output = nullptr;
+  const int64_t* row_starts = nullptr;
+  int64_t output_stride = 0, first_column = 0;
+  EpilogueOperands<Out> epilogue;
+
+  // Memory to bring into the second-level cache meanwhile: the next panel, which may be far away.
+  const void* upcoming = nullptr;
+  int64_t upcoming_bytes = 0;
+
+  void run() const;
+};
+
+// Calls `function` with a value of the type that stores `dtype`, for which this processor has products.
+template <typename Function>
+auto visit_product_type([[maybe_unused]] DType dtype, const Function& function) {
+  if constexpr (kHasBFloat16Products) {
+    return visit_narrow(dtype, function);
+  } else {
+    return function(float{});
+  }
+}
+
+// A matrix of `depth` words by `columns` is packed panel after panel, each [depth][its columns in whole vectors].
+constexpr int64_t packed_size(int64_t depth, int64_t columns) { return depth * round_up(columns, kLanes); }
+constexpr int64_t panel_columns(int64_t columns, int64_t first) {
+  return std::min<int64_t>(kPanelColumns, columns - first);
+}
+
+// Up to a vector of columns of one word of depth. `second` is the next row, which only bfloat16 takes.
+template <typename T, typename From>
+FOVEA_INLINE Words pack_words(const From* first, const From* second, int64_t count) {
+  if constexpr (std::is_same_v<T, float>) {
+    return std::bit_cast<Words>(load(first, count));
+  } else if constexpr (std::is_same_v<From, BFloat16>) {
+    return widen_bits(load_lanes<HalfWords, 2>(first, count)) | widen_bits(load_lanes<HalfWords, 2>(second, count))
+                                                                    << 16;
+  } else {
+    return widen_bits(to_bfloat16(load(first, count))) | widen_bits(to_bfloat16(load(second, count))) << 16;
+  }
+}
+
+// Packs `columns` columns of `rows` rows, asking `row(k)` for each in turn. Words of depth lie `width` apart, and
+// vectors of columns `vector_step`. From the start of a vector, the last one is filled up with zeros.
+template <typename T, typename Row>
+FOVEA_INLINE void pack_rows(const Row& row, int64_t rows, int64_t columns, Word* to, int64_t width,
+                            int64_t vector_step = kLanes) {
+  const bool fills_up = reinterpret_cast<uintptr_t>(to) % kVectorBytes == 0;
+  for (int64_t k = 0; k < rows; k += kPerWord<T>, to += width) {
+    const bool is_odd_end = kPerWord<T> == 2 && k + 1 == rows;
+    const auto* first = row(k);
+    const auto* second = kPerWord<T> == 1 || is_odd_end ? first : row(k + 1);
+    const Word keep = is_odd_end ? 0xffffU : ~0U;
+    Word* vector = to;
+    for_vectors(columns, [&](int64_t c, auto count) {
+      store_lanes<4>(vector, pack_words<T>(first + c, second + c, count) & keep, fills_up ? kLanes : count);
+      vector += vector_step;
+    });
+  }
+}
+
+// Packs one panel whose column n is the `depth` values from `from + n * stride`.
+template <typename T, typename From>
+void pack_columns(const From* from, int64_t stride, int64_t depth, int64_t columns, Word* to);
+
+// Plain float32 matrices, on the calling thread.
+template <typename T>
+struct MatrixView {
+  T* data;
+  int64_t row_stride, column_stride = 1;  // one of them is 1
+
+  MatrixView transposed() const { return {data, column_stride, row_stride}; }
+};
+
+template <typename From>
+void pack_matrix(MatrixView<const From> matrix, int64_t depth, int64_t columns, Word* to);
+
+// result (+)= left * packed.
+void multiply_packed(MatrixView<const float> left, const Word* packed, int64_t rows, int64_t depth, int64_t columns,
+                     float* result, int64_t result_stride, bool add = false);
+
+}  // namespace fovea::cpu

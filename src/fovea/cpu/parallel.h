@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fovea::cpu {
+
+void set_thread_count(int threads);
+int thread_count();
+
+void run_tasks(int64_t count, void (*run)(const void* context, int64_t task), const void* context);
+
+// Calls `task` with each index below `count`, in any order and on any thread. Tasks must not throw.
+template <typename Task>
+void parallel_for(int64_t count, const Task& task) {
+  run_tasks(
+      count, [](const void* context, int64_t index) { (*static_cast<const Task*>(context))(index); }, &task);
+}
+
+constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+constexpr int64_t round_up(int64_t a, int64_t b) { return ceil_div(a, b) * b; }
+
+// How many tasks to make of `items` items that each touch `elements_per_item` values. It depends on the shapes alone,
+// so sums that are split this way have the same bits on any number of threads.
+int64_t task_count(int64_t items, int64_t elements_per_item);
+
+struct Range {
+  int64_t begin, end;
+
+  int64_t size() const { return end - begin; }
+};
+
+// The `index`-th of `parts` nearly equal parts of `count` items.
+inline Range part_of(int64_t count, int64_t parts, int64_t index) {
+  return {count * index / parts, count * (index + 1) / parts};
+}
+
+// Calls `task` with ranges that together cover the items.
+template <typename Task>
+void parallel_ranges(int64_t items, int64_t elements_per_item, const Task& task) {
+  const int64_t tasks = task_count(items, elements_per_item);
+  parallel_for(tasks, [&](int64_t index) { task(part_of(items, tasks, index)); });
+}
+
+// Memory that the calling thread keeps between kernels, handed out like a stack: an array lasts as long as the
+// Scratch that it was taken from. Contents are undefined.
+class Scratch {
+ public:
+  Scratch();
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch();
+
+  template <typename T>
+  T* take(int64_t count) {
+    return static_cast<T*>(take_bytes(count * sizeof(T)));
+  }
+
+  // The most that all threads together have held.
+  static size_t total_bytes();
+
+ private:
+  static void* take_bytes(size_t bytes);
+
+  size_t first_block_;
+};
+
+}  // namespace fovea::cpu

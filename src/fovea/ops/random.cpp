@@ -1,0 +1,44 @@
+#include "fovea/ops/random.h"
+
+#include <numbers>
+
+#include "fovea/ops/pointwise.h"
+#include "fovea/ops/random_bits.h"
+
+namespace fovea {
+
+uint64_t random_key(std::initializer_list<uint64_t> parts) {
+  uint64_t key = 0;
+  for (const uint64_t part : parts) key = random_bits(key, part);
+  return key;
+}
+
+Tensor random_keys(const std::vector<uint64_t>& keys, Device device) {
+  return Tensor::from_bytes(keys.data(), {{std::ssize(keys), 2}, DType::int32, device});
+}
+
+std::optional<std::string> RandomUniform::attributes() const { return fmt::format("{} draw {}", shape, draw); }
+
+Specs RandomUniform::infer(const Specs& inputs) const {
+  const TensorSpec& keys = inputs[0];
+  if (keys.dtype != DType::int32 || keys.shape.rank() != 2 || keys.shape[1] != 2) {
+    fail("random: keys are int32 [N, 2], not {}", keys);
+  }
+  if (keys.shape[0] != 1 && (shape.rank() == 0 || shape[0] != keys.shape[0])) {
+    fail("random: shape {} does not have one row for each of {} keys", shape, keys.shape[0]);
+  }
+  return {{shape, DType::float32, keys.device}};
+}
+
+Tensor Random::uniform(const Shape& shape, double low, double high) {
+  Tensor unit = apply<RandomUniform>({keys_}, shape, draws_++);
+  return low == 0 && high == 1 ? unit : low + (high - low) * unit;
+}
+
+// Box and Muller's transform.
+Tensor Random::normal(const Shape& shape, double mean, double deviation) {
+  const Tensor radius = sqrt(-2 * log(uniform(shape)));
+  return mean + deviation * radius * cos(uniform(shape, 0, 2 * std::numbers::pi));
+}
+
+}  // namespace fovea

@@ -1,0 +1,95 @@
+#include "fovea/runtime/runtime.h"
+
+#include <charconv>
+#include <map>
+#include <mutex>
+
+#include "fovea/cpu/backend.h"
+#include "fovea/cpu/parallel.h"
+
+#ifdef FOVEA_WITH_CUDA
+#include "fovea/cuda/backend.h"
+#endif
+
+namespace fovea {
+namespace {
+
+// Backends are never destroyed, since tensors in static storage may outlive any object here.
+struct Backends {
+  std::unique_ptr<Backend> cpu = cpu::make_backend();
+  std::mutex mutex;
+  std::map<int, std::unique_ptr<Backend>> cuda;
+};
+
+Backends& backends() {
+  static auto* const all = new Backends;
+  return *all;
+}
+
+std::unique_ptr<Backend> open_cuda_device([[maybe_unused]] int index) {
+#ifdef FOVEA_WITH_CUDA
+  const int count = cuda_device_count();
+  if (count == 0) fail("cuda:{} is not there: no NVIDIA GPU with a working driver was found", index);
+  if (index < 0 || index >= count)
+    fail("cuda:{} is not there: this machine has {} GPUs, numbered from 0", index, count);
+  return cuda::make_backend(index);
+#else
+  fail("cuda:{} is not there: this build has no CUDA; install the toolkit and cuDNN, and build again", index);
+#endif
+}
+
+}  // namespace
+
+int cuda_device_count() {
+#ifdef FOVEA_WITH_CUDA
+  return cuda::device_count();
+#else
+  return 0;
+#endif
+}
+
+Backend& backend_for(Device device) {
+  Backends& all = backends();
+  if (device.is_cpu()) return *all.cpu;
+  const std::lock_guard lock(all.mutex);
+  std::unique_ptr<Backend>& backend = all.cuda[device.index];
+  if (!backend) backend = open_cuda_device(device.index);
+  return *backend;
+}
+
+void install_backend(Device device, std::unique_ptr<Backend> backend) {
+  Backends& all = backends();
+  const std::lock_guard lock(all.mutex);
+  (device.is_cpu() ? all.cpu : all.cuda[device.index]) = std::move(backend);
+}
+
+std::shared_ptr<Buffer> allocate(Device device, size_t bytes) { return backend_for(device).allocate(bytes); }
+
+Device choose_device(std::string_view name) {
+  if (name == "cpu" || (name == "auto" && cuda_device_count() == 0)) return Device::cpu();
+  Device device = Device::cuda();
+  if (name != "cuda" && name != "auto") {
+    constexpr std::string_view kPrefix = "cuda:";
+    const char* end = name.data() + name.size();
+    if (!name.starts_with(kPrefix) || name == kPrefix ||
+        std::from_chars(name.data() + kPrefix.size(), end, device.index).ptr != end) {
+      fail("'{}' is no device: use auto, cpu, cuda or cuda:N", name);
+    }
+  }
+  backend_for(device);
+  return device;
+}
+
+DType choose_precision(std::string_view name, Device device) {
+  if (name != "auto" && name != "fp32" && name != "bf16") fail("'{}' is no precision: use auto, fp32 or bf16", name);
+  return name == "bf16" || (name == "auto" && backend_for(device).has_fast_bfloat16()) ? DType::bfloat16
+                                                                                       : DType::float32;
+}
+
+void set_thread_count(int threads) { cpu::set_thread_count(threads); }
+
+int thread_count() { return cpu::thread_count(); }
+
+void synchronize(Device device) { backend_for(device).synchronize(); }
+
+}  // namespace fovea
