@@ -136,6 +136,8 @@ const Program& Compiled::program(const Specs& inputs) { return cache_->find(inpu
 
 MemoryUse Compiled::memory(const Specs& inputs) { return cache_->find(inputs).memory(); }
 
+void Compiled::reserve(const Specs& inputs) { cache_->find(inputs).main().bind(); }
+
 std::vector<double> Compiled::profile(const Tensors& inputs) {
   Specialisation& specialisation = cache_->find(specs_of(inputs));
   specialisation.prepare(inputs);

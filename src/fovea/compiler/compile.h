@@ -41,6 +41,8 @@ class Compiled {
   // These compile if need be, but do not run.
   const Program& program(const Specs& inputs);
   MemoryUse memory(const Specs& inputs);
+  // Also takes the memory for a call, and so throws the OutOfMemory that the first one would.
+  void reserve(const Specs& inputs);
 
   // Makes one call, and gives the seconds that each of the program's steps took.
   std::vector<double> profile(const Tensors& inputs);

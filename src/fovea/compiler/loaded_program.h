@@ -12,7 +12,8 @@ class LoadedProgram {
  public:
   LoadedProgram(Device device, const Graph& graph, const Buffers& destinations, bool merge_ops);
 
-  // Allocates the arena if it is null.
+  // Each allocates the arena if it is null.
+  void bind();
   void run();
   std::vector<double> time_steps();
 
@@ -22,7 +23,6 @@ class LoadedProgram {
   size_t workspace_bytes() const { return executable_->workspace_bytes(); }
 
  private:
-  void bind();
   void run_until_nan();
 
   Device device_;

@@ -10,6 +10,9 @@ namespace fovea {
 
 // The passes, in the order in which they run. Each has a file of its own.
 
+// Moves each BeginSum up to just after its last input, so that the sum travels beside the work that follows.
+Graph start_sums_early(const Graph& graph);
+
 // Drops ops that change nothing, and computes repeated nodes once.
 Graph simplify(const Graph& graph);
 
