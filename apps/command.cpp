@@ -1,0 +1,85 @@
+#include "apps/command.h"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <cerrno>
+#include <cstring>
+
+#include "fovea/training/console.h"
+
+namespace fovea {
+namespace {
+
+void add_flag(CLI::App& app, const Command& command, const Setting& setting, Assignments& flags) {
+  const std::string& name = setting.name;
+  if (std::holds_alternative<bool*>(setting.value)) {
+    const bool is_on = *std::get<bool*>(setting.value);
+    const auto set = [&flags, name](const char* value) { return [&flags, name, value] { flags[name] = {value}; }; };
+    // Help shows the form that changes the default. The other serves to override a config file.
+    CLI::Option* const on = app.add_flag_callback("--" + name, set("true"), setting.help);
+    CLI::Option* const off = app.add_flag_callback("--no-" + name, set("false"), "Do without: " + setting.help);
+    on->excludes(off)->disable_flag_override();
+    off->disable_flag_override();
+    (is_on ? on : off)->group("");
+    return;
+  }
+  const bool has_default = !setting.text().empty() && setting.text() != "0";
+  const std::string help = setting.help + (has_default ? " (default " + setting.text() + ")" : "");
+  const auto keep = [&flags, name](const CLI::results_t& values) {
+    flags[name] = values;
+    return true;
+  };
+  CLI::Option* const option = app.add_option(name == command.positional ? name : "--" + name, keep, help);
+  option->type_name(setting.hint)->required(std::count(command.required.begin(), command.required.end(), name) > 0);
+  if (std::holds_alternative<Paths*>(setting.value)) {
+    option->expected(1, CLI::detail::expected_max_vector_size)->allow_extra_args();
+  } else {
+    option->take_last();
+  }
+}
+
+class Help final : public CLI::Formatter {
+  std::string make_option_opts(const CLI::Option* option) const override {
+    if (option->get_type_name().empty() || option->get_items_expected_max() == 0) return "";
+    return ' ' + option->get_type_name() + (option->get_expected_max() > 1 ? "..." : "");
+  }
+};
+
+}  // namespace
+
+int run_command(int argc, char** argv, const Command& command, const std::function<int(Assignments)>& body) {
+  const auto complain = [&](const char* what, int status) {
+    Console{}.note(
+        fmt::format("{}: {}{}", command.name, what, status == 2 ? "\nRun it with --help for the flags." : ""));
+    return status;
+  };
+  CLI::App app(command.summary, command.name);
+  try {
+    app.formatter(std::make_shared<Help>());
+    app.footer("Examples:\n" + command.examples);
+    app.set_version_flag("--version", command.name + " " FOVEA_VERSION);
+    Assignments flags;
+    for (const Setting& setting : command.settings) add_flag(app, command, setting, flags);
+    app.parse(argc, argv);
+    return body(flags);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    return complain(error.what(), 2);
+  } catch (const UsageError& error) {
+    return complain(error.what(), 2);
+  } catch (const std::bad_alloc&) {
+    return complain("out of memory", 1);
+  } catch (const std::exception& error) {
+    return complain(error.what(), 1);
+  }
+}
+
+void print_result(const std::string& text) {
+  if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0) {
+    fail("cannot write to standard output: {}", std::strerror(errno));
+  }
+}
+
+}  // namespace fovea

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "fovea/training/settings.h"
+
+namespace fovea {
+
+struct Command {
+  std::string name;
+  std::string summary;
+  std::string examples;
+  Settings settings;  // their present values show as the defaults
+  std::vector<std::string> required;
+  std::string positional;  // the setting that is given without a flag, if any
+};
+
+// Calls `body` with the flags that were given, and turns its result or its error into an exit status: 0 done, 1 failed,
+// 2 wrong usage. It also serves --help and --version.
+int run_command(int argc, char** argv, const Command& command, const std::function<int(Assignments flags)>& body);
+
+// To standard output. Fails if that cannot be written.
+void print_result(const std::string& text);
+
+}  // namespace fovea

@@ -1,0 +1,23 @@
+#include "apps/command.h"
+#include "fovea/metrics/results.h"
+#include "fovea/training/evaluate.h"
+#include "fovea/training/model_file.h"
+
+int main(int argc, char** argv) {
+  using namespace fovea;
+  EvalOptions options;
+  ModelSpec model;
+  const Command command{
+      "fovea-eval",
+      "Scores checkpoints on data sets, or methods' saliency maps against masks.\nThe model flags are "
+      "needed only for weights that were saved from PyTorch.",
+      R"(  fovea-eval --weights runs/pasnet/model.safetensors --data DUTS-TE ECSSD --out results
+  fovea-eval --maps maps/DSS maps/BASNet --masks SOD/masks --json scores.json
+  fovea-eval --weights runs/pasnet runs/paanet --maps maps/DSS --data SOD --out results)",
+      options.settings() + model.settings()};
+  return run_command(argc, argv, command, [&](Assignments flags) {
+    apply_assignments(options.settings(), take_assignments(options.settings(), flags));
+    print_result(to_text(results_table(evaluate_methods(options, flags))));
+    return 0;
+  });
+}

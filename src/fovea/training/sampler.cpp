@@ -1,0 +1,44 @@
+#include "fovea/training/sampler.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "fovea/ops/random_bits.h"
+
+namespace fovea {
+namespace {
+
+// std::shuffle gives another order with another standard library.
+std::vector<int64_t> shuffled(std::vector<int64_t> items, uint64_t key) {
+  for (size_t i = items.size(); i > 1; --i) std::swap(items[i - 1], items[random_bits(key, i) % i]);
+  return items;
+}
+
+}  // namespace
+
+Sampler::Sampler(int64_t pairs, const Recipe& recipe) : seed_(recipe.seed), trained_(pairs) {
+  std::iota(trained_.begin(), trained_.end(), 0);
+  if (recipe.validation > 0) {
+    if (pairs < 2) fail("a validation share needs at least 2 pairs");
+    const int64_t count = std::clamp<int64_t>(std::llround(pairs * recipe.validation), 1, pairs - 1);
+    trained_ = shuffled(trained_, 0);
+    held_out_.assign(trained_.end() - count, trained_.end());
+    trained_.resize(pairs - count);
+    std::sort(held_out_.begin(), held_out_.end());
+  }
+  if (trained_.empty()) fail("there are no pairs to train on");
+  batch_ = static_cast<int>(std::min<size_t>(recipe.batch, trained_.size()));
+  accumulate_ = static_cast<int>(std::min<size_t>(recipe.accumulate, trained_.size() / batch_));
+}
+
+std::vector<int64_t> Sampler::pairs_of(int64_t step, int part) {
+  if (const int64_t epoch = step / steps_per_epoch(); epoch != shuffled_epoch_) {
+    shuffled_ = shuffled(trained_, random_key({seed_, static_cast<uint64_t>(epoch)}));
+    shuffled_epoch_ = epoch;
+  }
+  const auto first = shuffled_.begin() + (step % steps_per_epoch() * accumulate_ + part) * batch_;
+  return {first, first + batch_};
+}
+
+}  // namespace fovea

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "fovea/metrics/evaluation.h"
+#include "fovea/training/predictor.h"
+
+namespace fovea {
+
+// Sets that would share a name are named by more of their paths.
+std::vector<DataSet> scan_test_sets(const Paths& folders, const DataFolders& names);
+
+// Scores the very maps that fovea-predict would write. `progress` may throw to end it.
+Evaluation score(Predictor& predictor, const std::string& method, const DataSet& set,
+                 const std::function<void(size_t done)>& progress = {});
+
+}  // namespace fovea
