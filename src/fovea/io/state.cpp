@@ -40,10 +40,6 @@ bool converts(const std::string& type, DType dtype) {
          (is_floating(dtype) && (type == "F32" || type == "F16" || type == "BF16" || type == "F64"));
 }
 
-Shape channels_first(const Shape& shape) {
-  return shape.rank() == 4 ? Shape{shape[0], shape[3], shape[1], shape[2]} : shape;
-}
-
 // A change of layout transposes each of `count` matrices.
 struct Matrices {
   int64_t count, rows, columns;
@@ -120,6 +116,10 @@ void check_fit(const NamedTensors& targets, const Safetensors& file) {
 }
 
 }  // namespace
+
+Shape channels_first(const Shape& shape) {
+  return shape.rank() == 4 ? Shape{shape[0], shape[3], shape[1], shape[2]} : shape;
+}
 
 Tensors tensors_of(const NamedTensors& named) {
   Tensors tensors;

@@ -11,6 +11,9 @@
 
 namespace fovea {
 
+// The shape that a tensor has in a file.
+Shape channels_first(const Shape& shape);
+
 struct NamedTensor {
   std::string name;
   Tensor tensor;

@@ -1,0 +1,7 @@
+if(FOVEA_HUB)
+  target_compile_definitions(test_io PRIVATE FOVEA_HUB)
+endif()
+if(FOVEA_ONNX)
+  target_compile_definitions(test_io PRIVATE ${FOVEA_ONNX_DEFINITIONS})
+  fovea_link_library(test_io onnx onnx/checker.h libonnx-dev)
+endif()
