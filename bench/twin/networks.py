@@ -40,7 +40,7 @@ def make_backbone(name: str, drop_path: float = 0.0) -> tuple[nn.Module, list[in
 
 def pyramid(backbone: nn.Module, image: Tensor) -> list[Tensor]:
     """Feature maps down to stride 32: from stride 4 for PVTv2, from stride 2 for the others."""
-    if hasattr(backbone, "forward_intermediates"):
+    if not hasattr(backbone, "features"):  # timm taps VGG before each pooling, not after
         return backbone.forward_intermediates(image, intermediates_only=True)
     maps = []
     for layer in backbone.features:
@@ -203,7 +203,7 @@ class PASNet(nn.Module):
     def forward(self, image: Tensor) -> list[Tensor]:
         maps = [adapt(x) for adapt, x in zip(self.adapters, pyramid(self.backbone, image)[-4:], strict=True)]
         top, logits = maps[3], []
-        if self.asfm is not None:
+        if self.asfm is not None and self.coarse_head is not None:
             top = self.asfm(maps[2], top)
             logits.append(self.coarse_head(top))
         x = self.top(top)

@@ -51,7 +51,7 @@ def make_step(args: argparse.Namespace, mode: str) -> Step:
     mask = (torch.rand(args.batch, 1, args.size, args.size, device="cuda") > 0.7).float()
     bf16 = args.precision == "bf16"
 
-    def compiled(function: Step) -> Step:
+    def compiled(function: Callable[[], Tensor]) -> Callable[[], Tensor]:
         if mode in ("eager", "graph"):
             return function
         return torch.compile(function, mode="max-autotune-no-cudagraphs" if mode == "autotune" else "default")

@@ -33,7 +33,8 @@ std::vector<ModuleCount> count_modules(const Network& network, int size, int dep
 
   const ForwardPass inference;
   const Device device = parameters.empty() ? default_device() : parameters[0].tensor.device();
-  for (const Node* node : ancestors(network(make_leaf({{1, size, size, 3}, DType::float32, device})))) {
+  const Tensors logits = network(make_leaf({{1, size, size, 3}, DType::float32, device}));
+  for (const Node* node : ancestors(logits)) {
     const int64_t amount = node->primitive ? node->primitive->multiply_adds(node->input_specs()) : 0;
     if (amount == 0) continue;
     add(std::string(node->scope) + ".",

@@ -66,8 +66,7 @@ Tensor Srm::forward(const Tensor& levels) const {
   const Tensor x = merge_(levels);                      // 9
   const Tensor mask = sigmoid(attention_(x));           // 10
   const Tensor detail = spatial_(channel_(x) * x) * x;  // 11
-  const Tensor with_foreground = detail + foreground_(mask * x);
-  return fuse_(with_foreground + background_((1 - mask) * x));  // 12
+  return fuse_(detail + foreground_(mask * x) + background_((1 - mask) * x));  // 12
 }
 
 SeparableConv::SeparableConv(const ModulePath& at, int64_t width, int dilation)
