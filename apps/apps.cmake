@@ -9,7 +9,7 @@ target_link_libraries(fovea_command PUBLIC fovea PRIVATE CLI11::CLI11)
 # An executable then loads only the shared libraries that it calls: fovea-predict starts without libcurl or MPI.
 target_link_options(fovea_command INTERFACE LINKER:--as-needed)
 
-foreach(app bench eval experiment predict report train)
+foreach(app bench eval experiment export predict report train)
   add_executable(fovea-${app} apps/${app}.cpp)
   target_link_libraries(fovea-${app} PRIVATE fovea_command)
 endforeach()

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "fovea/autograd/grad.h"
 #include "fovea/autograd/gradcheck.h"
 #include "fovea/compiler/assign.h"
 #include "fovea/compiler/compile.h"
@@ -142,6 +143,13 @@ TEST_CASE("every layer's gradients equal finite differences, and it keeps bfloat
   for (const LayerPtr& layer : layers_in(DType::float32)) {
     CHECK_MESSAGE((*layer)(cast(x, DType::bfloat16)).dtype() == DType::bfloat16, layer->path());
   }
+}
+
+TEST_CASE("the check of a module's gradients names a wrong one") {
+  const Linear layer(ModulePath(0, DType::float64), 3, 2);
+  const Tensor x = noise(0, {4, 3});
+  const auto wrong = [&] { return layer(x) + stop_gradient(0.01 * layer.bias); };
+  CHECK(module_gradcheck(layer, wrong, {x}).starts_with("bias: "));
 }
 
 TEST_CASE("losses") {
