@@ -10,11 +10,11 @@ namespace fovea {
 
 // The passes, in the order in which they run. Each has a file of its own.
 
-// Moves each BeginSum up to just after its last input, so that the sum travels beside the work that follows.
-Graph start_sums_early(const Graph& graph);
-
 // Drops ops that change nothing, and computes repeated nodes once.
 Graph simplify(const Graph& graph);
+
+// Moves each BeginSum up to just after its last input, so that the sum travels beside the work that follows.
+Graph start_sums_early(const Graph& graph);
 
 // Moves a scale and a shift for each channel into the weights and bias of the convolution before them.
 Graph fold_batch_norms(const Graph& graph);

@@ -43,7 +43,7 @@ Recorder::Recorder(const Run& run, const RunFolder& folder, Judge& judge, Metada
       first_step_(history_.steps()),
       config_(config_text(run.options)) {
   folder_.write_config(config_);
-  write_file(folder_.path() / "log.csv", log_text(history_, run_.steps_per_epoch));
+  write_file(folder_.path() / "log.csv", log_text(history_, run_.steps_per_epoch), Durable::no);
   if (first_step_ == run_.total_steps) return;
   if (first_step_ > 0) score_or_warn();
   report("Starting.", true).write(folder_.path());

@@ -60,6 +60,7 @@ Table scores_table(const History& history, int64_t steps_per_epoch) {
 
 }  // namespace
 
+// None of these files waits for the disk, since all can be made again from the checkpoint.
 void RunReport::write(const fs::path& folder) const {
   Page page("Run " + folder_name(folder), running ? kRefreshSeconds : 0);
   page.paragraph(status);
@@ -69,7 +70,7 @@ void RunReport::write(const fs::path& folder) const {
         "Learning rate", {"Epoch", 0.0}, {"Rate", 0.0}, {window_means("", history.rates, 1, steps_per_epoch)}};
     page.heading("Training");
     page.plots({loss, rate});
-    write_file(folder / "loss.svg", to_svg(loss));
+    write_file(folder / "loss.svg", to_svg(loss), Durable::no);
   }
   if (!history.scores.empty()) {
     const Table table = scores_table(history, steps_per_epoch);
@@ -77,7 +78,7 @@ void RunReport::write(const fs::path& folder) const {
     page.plots({score_plot(history, steps_per_epoch, "S-measure", &Scores::sm),
                 score_plot(history, steps_per_epoch, "MAE", &Scores::mae)});
     page.table(table);
-    write_file(folder / "scores.csv", to_csv(table));
+    write_file(folder / "scores.csv", to_csv(table), Durable::no);
   }
   if (!samples.empty()) {
     page.heading("Predictions on " + sample_source);
@@ -85,7 +86,7 @@ void RunReport::write(const fs::path& folder) const {
   }
   page.heading("Settings");
   page.preformatted(config);
-  write_file(folder / "report.html", page.html());
+  write_file(folder / "report.html", page.html(), Durable::no);
 }
 
 Plot overlay_losses(const Paths& runs, const std::vector<std::string>& names) {
