@@ -1,0 +1,196 @@
+#include "fovea/data/image_file.h"
+#include "fovea/data/saliency.h"
+#include "fovea/training/predictor.h"
+#include "tests/training/fixtures.h"
+
+namespace fovea::testing {
+namespace {
+
+using Words = std::vector<std::string>;
+
+struct Outcome {
+  int status;
+  std::string output, errors;
+};
+
+Outcome run(const std::string& program, const Words& flags, int expected_status = 0) {
+  Process process(Words{FOVEA_BIN_DIR "/fovea-" + program} + flags);
+  Outcome outcome{process.wait(), process.output(), process.errors()};
+  INFO(program, ": ", outcome.errors);
+  CHECK(outcome.status == expected_status);
+  return outcome;
+}
+
+// The smallest of the papers' networks.
+Words small_model() {
+  return {"--model", "pasnet", "--backbone", "pvt_v2_b0", "--no-asfm", "--no-srm", "--no-dlrb", "--size", "32"};
+}
+Words on_cpu() { return {"--device", "cpu", "--precision", "fp32", "--threads", "1"}; }
+
+// One run, which several tests read.
+struct Trained {
+  Trained() {
+    write_boxes(folder / "boxes", 4);
+    output = run("train", small_model() + on_cpu() +
+                              Words{"--backbone-weights", "none", "--steps", "2", "--batch", "2", "--data", data,
+                                    "--test", data, "--out", folder / "run"})
+                 .output;
+  }
+
+  ScratchFolder folder;
+  std::string data = folder / "boxes", photos = folder / "boxes/images", weights = folder / "run/model.safetensors";
+  std::string output;
+};
+
+const Trained& trained() {
+  static const Trained once;
+  return once;
+}
+
+TEST_CASE("every executable has help with examples, a version, and status 2 for wrong usage") {
+  for (const std::string program : {"train", "eval", "predict", "bench", "experiment", "report"}) {
+    CHECK_HOLDS(run(program, {"--help"}).output, "Examples:\n  fovea-" + program);
+    CHECK_HOLDS(run(program, {"--version"}).output, "fovea-" + program + " 0.");
+    CHECK(run(program, {"--no-such-flag"}, 2).output.empty());
+  }
+  CHECK_HOLDS(run("train", {}, 2).errors, "--data");
+  CHECK_HOLDS(run("eval", {"--maps", "a"}, 2).errors, "--masks");
+  CHECK_HOLDS(run("bench", {"--job", "rest"}, 2).errors, "train|infer");
+  const std::string errors = run("bench", {"--size", "100"}, 2).errors;
+  for (const char* nearest : {"96", "128"}) CHECK_HOLDS(errors, nearest);
+}
+
+TEST_CASE("training never starts from random weights unasked") {
+  const ScratchFolder folder;
+  const Words command{"/usr/bin/env",
+                      "HF_HUB_OFFLINE=1",
+                      "HF_HUB_CACHE=" + (folder / "cache").string(),
+                      FOVEA_BIN_DIR "/fovea-train",
+                      "--data",
+                      write_boxes(folder / "boxes", 2),
+                      "--out",
+                      folder / "run"};
+  Process process(command + small_model());
+  CHECK(process.wait() == 1);
+  CHECK_HOLDS(process.errors(), "Give --backbone-weights");
+}
+
+TEST_CASE("config.toml repeats a run, flags override it, and --init needs no model flags") {
+  const ScratchFolder folder;
+  const std::string config = trained().folder / "run/config.toml";
+  CHECK(run("train", {"--config", config, "--out", folder / "again"}).output == trained().output);
+  CHECK(largest_difference(trained().weights, folder / "again/model.safetensors") == 0);
+  CHECK_HOLDS(run("train", {"--config", config, "--out", folder / "again", "--resume", "--asfm"}, 1).errors,
+              "asfm was false");
+
+  run("train", on_cpu() + Words{"--init", trained().weights, "--data", trained().data, "--steps", "1", "--out",
+                                folder / "tuned"});
+  CHECK(read_safetensors(folder / "tuned/model.safetensors").metadata.at("backbone") == "pvt_v2_b0");
+
+  run("report", {folder / "again", folder / "tuned", "--out", folder / "both"});
+  for (const char* name : {">again<", ">tuned<"}) CHECK_HOLDS(read_file(folder / "both/loss.svg"), name);
+  run("report", {folder / "again", "--out", folder / "tuned"}, 1);
+}
+
+TEST_CASE("prediction writes the library's map, names a broken file and does the rest") {
+  const ScratchFolder folder;
+  fs::copy(trained().photos, folder / "photos");
+  write_file(folder / "photos/broken.jpg", "");
+  const Photo wide{resize(read_image(folder / "photos/00.png"), 300, 20)};
+  write_png(folder / "photos/wide.png", wide.rgb);
+  const auto predict = [&](const Words& flags, int status = 0) {
+    return run("predict", on_cpu() + Words{"--weights", trained().weights} + flags, status);
+  };
+  const Outcome outcome = predict({folder / "photos", "--out", folder / "maps"}, 1);
+  CHECK_HOLDS(outcome.errors, "broken.jpg");
+  CHECK_HOLDS(outcome.output, "Wrote 5 of 6");
+  const Image map = Predictor(trained().weights, {"cpu", "fp32", 1})(wide.rgb);
+  CHECK(read_image(folder / "maps/wide.png") == map);
+
+  predict({folder / "photos/wide.png", "--out", folder / "cut", "--cutout", "--features", "backbone.stages.0"});
+  CHECK(read_image(folder / "cut/wide.png") == cut_out(wide, map));
+  CHECK(read_image(folder / "cut/backbone.stages.0/mean/wide.png").channels == 3);
+  predict({folder / "photos/wide.png", "--out", folder / "cut", "--background", "#ff0000"});
+  CHECK(read_image(folder / "cut/wide.png") == cut_out(wide, map, Colour{255, 0, 0}));
+
+  predict({folder / "photos", "--out", folder / "photos"}, 1);
+  CHECK(read_image(folder / "photos/wide.png") == wide.rgb);
+  CHECK_HOLDS(predict({folder / "photos", "--out", folder / "no", "--model", "paanet"}, 1).errors,
+              "trained with model = pasnet");
+  CHECK_FALSE(fs::exists(folder / "no"));
+}
+
+TEST_CASE("weights from PyTorch take their model from the flags") {
+  const ScratchFolder folder;
+  write_safetensors(folder / "torch.safetensors", read_safetensors(trained().weights).tensors);
+  const Words flags{"--weights", folder / "torch.safetensors", trained().photos, "--out", folder / "maps"};
+  CHECK_HOLDS(run("predict", flags, 1).errors, "give the right model flags");
+  run("predict", flags + small_model());
+}
+
+TEST_CASE("training, evaluating its checkpoint and evaluating its maps give the same scores") {
+  const ScratchFolder folder;
+  run("predict", on_cpu() + Words{"--weights", trained().weights, trained().photos, "--out", folder / "maps"});
+  const std::string of_maps = run("eval", {"--maps", folder / "maps", "--masks", trained().data + "/masks"}).output;
+  const std::string of_weights =
+      run("eval", on_cpu() + Words{"--weights", trained().weights, "--data", trained().data, "--json",
+                                   folder / "new/scores.json", "--out", folder / "results"})
+          .output;
+  const std::string scores = trained().output.substr(trained().output.find("0."));
+  const auto digits = [](std::string text) {
+    std::erase_if(text, [](char letter) { return letter == ' ' || letter == '\n'; });
+    return text;
+  };
+  REQUIRE(digits(scores).size() == 6 * kMeasures.size());
+  CHECK_HOLDS(digits(of_maps), digits(scores));
+  CHECK_HOLDS(digits(of_weights), digits(scores));
+  CHECK_HOLDS(read_file(folder / "new/scores.json"), R"("method": "run")");
+  CHECK_HOLDS(read_file(folder / "results/report.html"), "data:image/");
+}
+
+TEST_CASE("the benchmark ends in JSON, and profiles, counts and dumps") {
+  const Words flags = small_model() + on_cpu() + Words{"--repeats", "1", "--batch", "2"};
+  const std::string output =
+      run("bench", flags + Words{"--job", "train", "--profile", "--counts", "--peak-gmacs", "100", "--peak-gbs", "20"})
+          .output;
+  for (const char* part : {"floor ms", "optimizer", "backbone", "parameters"}) CHECK_HOLDS(output, part);
+  const std::string last_line = output.substr(output.rfind("\n{"));
+  for (const char* key : {R"("ms": )", R"("startup_s": )", R"("peak_mib": )", "}\n"}) CHECK_HOLDS(last_line, key);
+  CHECK(run("bench", flags + Words{"--dump", "graphviz"}).output.starts_with("digraph"));
+}
+
+TEST_CASE("an experiment runs each variant and seed once, and sets its scores beside the published ones") {
+  const ScratchFolder folder;
+  write_file(folder / "grid.toml", R"(measures = ["sm"]
+steps = 1
+[[variant]]
+name = "Slow & steady"
+published = { BOXES = { sm = 0.9876 } }
+[[variant]]
+name = "Fast"
+lr = 0.01
+)");
+  const Words flags =
+      Words{folder / "grid.toml", "--data", trained().data, "--test", trained().data, "--out", folder / "grid",
+            "--backbone-weights", "none"} +
+      small_model() + on_cpu();
+  run("experiment", flags + Words{"--only", "fast"});
+  const auto saved_at = fs::last_write_time(folder / "grid/fast/seed-0/resume.safetensors");
+  const std::string table = run("experiment", flags + Words{"--seeds", "2"}).output;
+  CHECK((fs::last_write_time(folder / "grid/fast/seed-0/resume.safetensors") == saved_at));
+  CHECK(fs::exists(folder / "grid/slow-steady/seed-1/model.safetensors"));
+  for (const char* part : {"paper sm", "0.9876", "Fast", "±"}) CHECK_HOLDS(table, part);
+  CHECK_HOLDS(read_file(folder / "grid/table.tex"), R"(Slow \& steady)");
+  CHECK_HOLDS(run("experiment", flags + Words{"--lr", "1"}, 2).errors, "would be the same run");
+}
+
+TEST_CASE("the papers' experiments are valid") {
+  for (const char* name : {"pasnet-paper", "pasnet-ablation", "paanet-paper", "paanet-ablation"}) {
+    // Every variant is read and checked before the missing folders are noticed.
+    const std::string file = fmt::format("{}/../recipes/{}.toml", FOVEA_TESTS_DIR, name);
+    CHECK_HOLDS(run("experiment", {file}, 2).errors, "give --data, --out");
+  }
+}
+
+}  // namespace
+}  // namespace fovea::testing

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "fovea/models/network.h"
+#include "fovea/nn/layers.h"
+#include "fovea/ops/ops.h"
+
+namespace fovea::testing {
+
+// Has all that a run must save and ranks must share: weights, batch-norm statistics and random draws.
+class TinyNetwork : public Network {
+ public:
+  explicit TinyNetwork(const ModulePath& at)
+      : Network(at),
+        stem_(at / "stem", 3, 4, {.bias = false}),
+        norm_(at / "norm", 4),
+        branch_(at / "branch", 4, 4),
+        drop_(at / "drop", 0.2),
+        head_(at / "head", 4, 1, {.kernel = 1}) {}
+
+ private:
+  Tensors forward(const Tensor& image) const override {
+    const Tensor x = relu(norm_(stem_(image)));
+    return {widen(head_(x + drop_(branch_(x))))};
+  }
+
+  Conv2d stem_;
+  BatchNorm2d norm_;
+  Conv2d branch_;
+  DropPath drop_;
+  Conv2d head_;
+};
+
+}  // namespace fovea::testing
