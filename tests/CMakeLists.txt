@@ -27,3 +27,10 @@ endforeach()
 list(JOIN FOVEA_FOLDERS , folders)
 add_test(NAME layers COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}/src/fovea -DFOLDERS=${folders} -P
                              ${CMAKE_CURRENT_SOURCE_DIR}/layers.cmake)
+
+if(FOVEA_INSTALL)
+  add_test(NAME package
+           COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DGENERATOR=${CMAKE_GENERATOR}
+                   -DCOMPILER=${CMAKE_CXX_COMPILER} -DFLAGS=${CMAKE_CXX_FLAGS} -P
+                   ${CMAKE_CURRENT_SOURCE_DIR}/package/check.cmake)
+endif()

@@ -1,7 +1,6 @@
 #include "fovea/data/training_data.h"
 
 #include <libdeflate.h>
-#include <omp.h>
 
 #include <algorithm>
 
@@ -18,8 +17,6 @@ uint32_t checksum(const Image& planes) { return libdeflate_crc32(0, planes.pixel
 
 TrainingData::TrainingData(DataSet set, const TrainingDataOptions& options)
     : set_(std::move(set)), options_(options), checksums_(set_.pairs.size()) {
-  // Settled here, since a prefetching thread does not inherit the caller's OpenMP count.
-  if (options_.threads <= 0) options_.threads = omp_get_max_threads();
   if (count() * pair_bytes() <= options_.cache_bytes) cache_.resize(count() * pair_bytes());
   check_data_set(set_, options_.threads, [&](size_t i, const Image& rgb, const Image& mask) {
     const Image planes = planes_of(rgb, mask);

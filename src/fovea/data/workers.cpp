@@ -1,7 +1,5 @@
 #include "fovea/data/workers.h"
 
-#include <omp.h>
-
 #include <algorithm>
 #include <atomic>
 #include <exception>
@@ -9,9 +7,11 @@
 #include <thread>
 #include <vector>
 
+#include "fovea/runtime/runtime.h"
+
 namespace fovea {
 
-// Plain threads, not an OpenMP team: these run beside the network's team, and a second one would spin while it waits.
+// Threads of their own, since these tasks wait for the disk and run while the kernels' pool is busy with the network.
 void for_each_task(size_t count, int threads, const std::function<void(size_t)>& task) {
   std::atomic<size_t> next = 0;
   std::mutex mutex;
@@ -31,7 +31,7 @@ void for_each_task(size_t count, int threads, const std::function<void(size_t)>&
   };
   {
     std::vector<std::jthread> helpers;
-    const size_t wanted = std::min<size_t>(count, threads > 0 ? threads : omp_get_max_threads());
+    const size_t wanted = std::min<size_t>(count, threads > 0 ? threads : thread_count());
     for (size_t i = 1; i < wanted; ++i) helpers.emplace_back(work);
     work();
   }
