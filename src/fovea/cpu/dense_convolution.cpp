@@ -1,5 +1,4 @@
-// Forward and transposed convolutions, dense or grouped, as products of pixels with packed weights. Packing is a step
-// of its own, so constant weights are packed once.
+// Forward and transposed convolutions, dense or grouped, as products of pixels with packed weights.
 
 #include "fovea/cpu/kernels.h"
 #include "fovea/cpu/micro_kernel.h"
@@ -22,7 +21,7 @@ class DenseConvolution {
         groups_(convolution.geometry.groups),
         width_(stencil_.source.channels / groups_),
         columns_(stencil_.target.channels / groups_),
-        panels_per_group_(ceil_div(columns_, kPanelColumns)),
+
         gathers_(width_ % kPerWord<T> != 0 || (taps_ > 1 && width_ < 8)) {
     for (const Phase& phase : stencil_.phases) {
       phase_starts_.push_back(packed_words_);
@@ -70,19 +69,13 @@ class DenseConvolution {
   }
 
  private:
-  struct Panel {
-    int64_t group, first, columns;  // within the group
-    int64_t start;                  // in the packed weights
-  };
-
   int64_t depth(const Phase& phase) const { return ceil_div(std::ssize(phase.taps) * width_, kPerWord<T>); }
-  int64_t panels() const { return groups_ * panels_per_group_; }
+  int64_t panels() const { return groups_ * ceil_div(columns_, kPanelColumns); }
 
   Panel panel_at(int64_t phase, int64_t index) const {
-    const int64_t group = index / panels_per_group_, first = index % panels_per_group_ * kPanelColumns;
-    const int64_t words = depth(stencil_.phases[phase]);
-    return {group, first, panel_columns(columns_, first),
-            phase_starts_[phase] + group * packed_size(words, columns_) + first * words};
+    Panel panel = Panels{groups_, columns_, depth(stencil_.phases[phase])}.at(index);
+    panel.start += phase_starts_[phase];
+    return panel;
   }
 
   // Weights that fit in the cache meet a few rows at a time. Larger ones are read from afar, so each panel is put to
@@ -191,7 +184,7 @@ class DenseConvolution {
   Stencil stencil_;
   bool transposed_;
   Epilogue epilogue_;
-  int64_t taps_, groups_, width_, columns_, panels_per_group_;
+  int64_t taps_, groups_, width_, columns_;
   bool gathers_;
   std::vector<int64_t> phase_starts_;
   int64_t packed_words_ = 0;
@@ -221,15 +214,12 @@ Tensor join_groups(const ImageConvolution& convolution, Tensors inputs, int64_t 
 Tensor lower_dense(const ImageConvolution& convolution, Tensors inputs) {
   const ConvGeometry& g = convolution.geometry;
   if (const int64_t joined = groups_to_join(g); joined > 1) return join_groups(convolution, std::move(inputs), joined);
-  const TensorSpec output = convolution.infer(specs_of(inputs))[0];
-  if (output.shape.count() == 0) return full(output, 0);
-  return visit_product_type(output.dtype, [&]<typename T>(T) {
-    const auto plan = std::make_shared<const DenseConvolution<T>>(convolution);
-    inputs[1] = apply_kernel("pack_" + convolution.name(), fmt::format("{} {}", to_string(g), output.dtype),
-                             {widen(inputs[1])}, {{plan->packed_words()}, DType::int32, output.device}, 0,
-                             [plan](const KernelArgs& args) { plan->pack(args.in<float>(0), args.out<Word>()); });
-    return apply_kernel(convolution.name(), *convolution.attributes(), inputs, output, g.multiply_adds(),
-                        [plan](const KernelArgs& args) { plan->run(args); });
+  if (g.input_shape().count() == 0)
+    return convolution.epilogue == Epilogue{} ? full(convolution.infer(specs_of(inputs))[0], 0)
+                                              : convolution.definition(inputs)[0];
+  if (const int tile = winograd_tile(g, inputs[0].dtype())) return lower_winograd(convolution, inputs, tile);
+  return visit_product_type(inputs[0].dtype(), [&]<typename T>(T) {
+    return apply_packed<DenseConvolution<T>>(convolution.name(), convolution, inputs);
   });
 }
 

@@ -138,8 +138,7 @@ class Depthwise {
         const auto pixel = [&](int y, int x) { return Stencil::Pixel{image, top + y * spacing_, left + x * spacing_}; };
         FOVEA_UNROLL
         for (int i = 0; i < Part::kOutputs; ++i) {
-          const Stencil::Pixel at = pixel(i / kWidth, i % kWidth);
-          patch.starts[i] = at.y < phase.height && at.x < phase.width ? stencil_.target_start(phase, at) : -1;
+          patch.starts[i] = stencil_.target_start_if_inside(phase, pixel(i / kWidth, i % kWidth));
         }
         FOVEA_UNROLL
         for (int i = 0; i < inputs; ++i) {

@@ -61,6 +61,36 @@ constexpr int64_t panel_columns(int64_t columns, int64_t first) {
   return std::min<int64_t>(kPanelColumns, columns - first);
 }
 
+struct Panel {
+  int64_t group, first, columns;  // within the group
+  int64_t start;                  // in words
+};
+
+// The panels of one packed matrix for each group.
+struct Panels {
+  int64_t groups, columns, depth;
+
+  int64_t per_group() const { return ceil_div(columns, kPanelColumns); }
+  int64_t count() const { return groups * per_group(); }
+  int64_t words() const { return groups * packed_size(depth, columns); }
+  Panel at(int64_t index) const {
+    const int64_t group = index / per_group(), first = index % per_group() * kPanelColumns;
+    return {group, first, panel_columns(columns, first), group * packed_size(depth, columns) + first * depth};
+  }
+};
+
+// Row pointers for a left operand that was packed as a right one, in strips one vector wide and `strip` words apart.
+// Its `left_step` is kLanes.
+template <typename T>
+const T* const* strip_rows(Scratch& scratch, const Word* strips, int64_t rows, int64_t strip) {
+  auto* pointers = scratch.take<const T*>(round_up(rows, kTileRows));
+  for (int64_t index = 0; index < round_up(rows, kTileRows); ++index) {
+    const int64_t row = std::min(index, rows - 1);
+    pointers[index] = reinterpret_cast<const T*>(strips + row / kLanes * strip + row % kLanes);
+  }
+  return pointers;
+}
+
 // Up to a vector of columns of one word of depth. `second` is the next row, which only bfloat16 takes.
 template <typename T, typename From>
 FOVEA_INLINE Words pack_words(const From* first, const From* second, int64_t count) {
@@ -70,7 +100,7 @@ FOVEA_INLINE Words pack_words(const From* first, const From* second, int64_t cou
     return widen_bits(load_lanes<HalfWords, 2>(first, count)) | widen_bits(load_lanes<HalfWords, 2>(second, count))
                                                                     << 16;
   } else {
-    return widen_bits(to_bfloat16(load(first, count))) | widen_bits(to_bfloat16(load(second, count))) << 16;
+    return pair_up(load(first, count), load(second, count));
   }
 }
 

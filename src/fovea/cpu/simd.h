@@ -15,7 +15,7 @@
 #include "fovea/tensor/dtype.h"
 
 #define FOVEA_INLINE [[gnu::always_inline]] inline
-#define FOVEA_UNROLL _Pragma("GCC unroll 32")
+#define FOVEA_UNROLL _Pragma("GCC unroll 40")
 
 #if defined(__AVX512F__) && defined(__AVX512BW__) && defined(__AVX512VL__)
 #define FOVEA_AVX512
@@ -109,6 +109,20 @@ FOVEA_INLINE HalfWords to_bfloat16(Floats values) {
 #endif
 }
 FOVEA_INLINE Floats from_bfloat16(HalfWords halves) { return std::bit_cast<Floats>(widen_bits(halves) << 16); }
+
+// Words of two bfloat16 each.
+FOVEA_INLINE Words pair_up(Floats low, Floats high) {
+#ifdef __AVX512BF16__
+  using Halves [[gnu::vector_size(kVectorBytes)]] = uint16_t;
+  const auto both = std::bit_cast<Halves>(_mm512_cvtne2ps_pbh(high, low));
+  return [&]<int... kLane>(std::integer_sequence<int, kLane...>) {
+    return std::bit_cast<Words>(__builtin_shufflevector(both, both, (kLane / 2 + kLane % 2 * kLanes)...));
+  }
+  (std::make_integer_sequence<int, 2 * kLanes>{});
+#else
+  return widen_bits(to_bfloat16(low)) | widen_bits(to_bfloat16(high)) << 16;
+#endif
+}
 
 // A vector's worth, or `count` values if that is less.
 template <typename T>

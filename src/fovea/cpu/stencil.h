@@ -47,6 +47,10 @@ struct Stencil {
     return ((pixel.image * target.height + y) * target.width + x) * target.channels;
   }
 
+  int64_t target_start_if_inside(const Phase& phase, const Pixel& pixel) const {
+    return pixel.y < phase.height && pixel.x < phase.width ? target_start(phase, pixel) : -1;
+  }
+
   // `padding` holds a pixel of zeros.
   template <typename T>
   const T* source_pixel(const T* images, const T* padding, const Pixel& pixel, const Phase::Tap& tap) const {

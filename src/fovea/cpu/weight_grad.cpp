@@ -76,15 +76,11 @@ class WeightGrad {
 
   void run_block(const KernelArgs& args, int64_t group, Range rows, Range columns, Range pixels, float* sums) const {
     Scratch scratch;
-    // The gradient is packed in strips one vector wide, which a tile's rows then walk down.
+
     constexpr int64_t kStrip = (kChunkDepth + 1) * kLanes;
     Word* strips = scratch.take<Word>(ceil_div(rows.size(), kLanes) * kStrip);
     Word* panel = scratch.take<Word>(kChunkDepth * kPanelColumns);
-    auto* left = scratch.take<const T*>(round_up(rows.size(), kTileRows));
-    for (int64_t row = 0; row < round_up(rows.size(), kTileRows); ++row) {
-      const int64_t real = std::min(row, rows.size() - 1);
-      left[row] = reinterpret_cast<const T*>(strips + real / kLanes * kStrip + real % kLanes);
-    }
+    const T* const* left = strip_rows<T>(scratch, strips, rows.size(), kStrip);
 
     const int64_t stride = stencil_.target.channels, chunks = std::max<int64_t>(1, ceil_div(pixels.size(), kChunk));
     for (int64_t index = 0; index < chunks; ++index) {
@@ -121,6 +117,8 @@ class WeightGrad {
 }  // namespace
 
 CpuKernel kernel(const ConvolutionWeightGrad& weight_grad, const Specs& inputs) {
+  if (const int tile = winograd_tile(weight_grad.geometry, inputs[0].dtype))
+    return winograd_kernel(weight_grad, inputs[0].dtype, tile);
   return visit_product_type(inputs[0].dtype,
                             [&]<typename T>(T) -> CpuKernel { return WeightGrad<T>(weight_grad.geometry); });
 }

@@ -1,0 +1,129 @@
+// The weight gradient is G' [the sum over tiles of (A dY A') * (B' d B)] G: for each position, a product whose depth
+// is the tiles. A task owns a block of channel pairs, and transforms the tiles that it needs a chunk at a time.
+
+#include <numeric>
+
+#include "fovea/cpu/kernels.h"
+#include "fovea/cpu/partial_sums.h"
+#include "fovea/cpu/winograd_transforms.h"
+
+namespace fovea::cpu {
+namespace {
+
+template <typename T, int kTile>
+class WinogradWeightGrad {
+  using W = Winograd<kTile>;
+
+ public:
+  explicit WinogradWeightGrad(const ConvGeometry& g)
+      : tiling_(g, false),
+        outputs_(g.out_channels / g.groups),
+        panels_{g.groups, g.in_channels / g.groups, 0},
+        zeros_(g.out_channels) {}
+
+  void operator()(const KernelArgs& args) const {
+    const int64_t row_blocks = ceil_div(outputs_, kBlockRows), blocks = row_blocks * panels_.count();
+    const int64_t threads = thread_count(), size = panels_.groups * outputs_ * 9 * panels_.columns;
+    const int64_t wanted = blocks >= 8 * threads ? 1 : threads / std::gcd(blocks, threads) * ceil_div(2, blocks);
+    const int64_t splits = std::clamp<int64_t>(tiling_.count / kChunk, 1, wanted);
+    Scratch scratch;
+    float* sums = splits > 1 ? scratch.take<float>(splits * size) : args.out<float>();
+    parallel_for(splits * blocks, [&](int64_t task) {
+      const int64_t first_row = task % row_blocks * kBlockRows, split = task / blocks;
+      run_block(args, panels_.at(task % blocks / row_blocks), {first_row, std::min(first_row + kBlockRows, outputs_)},
+                part_of(tiling_.count, splits, split), sums + split * size);
+    });
+    if (splits > 1) sum_parts(sums, splits, size, size, args.out<float>());
+  }
+
+ private:
+  static constexpr int64_t kBlockRows = 64, kChunkDepth = kTile == 2 ? 64 : 48, kChunk = kChunkDepth * kPerWord<T>;
+  static constexpr int64_t kStrip = (kChunkDepth + 1) * kLanes;
+  static constexpr int64_t kLeftStride = kBlockRows / kLanes * kStrip + 16,
+                           kRightStride = kChunkDepth * kPanelColumns + 16;
+  static constexpr int64_t kSumStride = kBlockRows * kPanelColumns + 16;
+
+  // A pair of tiles at a time, across the channels, so that memory is read in order.
+  void pack_chunk(const KernelArgs& args, const Panel& panel, Range rows, Range tiles, Word* left, Word* right) const {
+    const T *images = args.in<T>(0), *grads = args.in<T>(1);
+    const int64_t width = round_up(panel.columns, kLanes);
+    const int64_t first_input = panel.group * panels_.columns + panel.first,
+                  first_output = panel.group * outputs_ + rows.begin;
+    Stencil::Pixel tile = Stencil::pixel(tiling_.grid, tiles.begin);
+    for (int64_t done = 0; done < tiles.size(); done += kPerWord<T>, left += kLanes, right += width) {
+      const int64_t steps = std::min<int64_t>(kPerWord<T>, tiles.size() - done);
+      const T *sources[kPerWord<T>][W::kPositions], *targets[kPerWord<T>][kTile * kTile];
+      for (int64_t step = 0; step < steps; ++step, Stencil::advance(tiling_.grid, tile)) {
+        int64_t starts[kTile * kTile];
+        tiling_.list_sources(images, tile, sources[step]);
+        tiling_.list_targets(tile, starts);
+        for (int i = 0; i < kTile * kTile; ++i) targets[step][i] = starts[i] < 0 ? zeros_.data() : grads + starts[i];
+      }
+      for_vectors(
+          panel.columns, [&](int64_t c, auto count) __attribute__((always_inline)) {
+            const auto read = [&](int64_t step, int i) { return load(sources[step][i] + first_input + c, count); };
+            transform_and_pack<T, W::kInput>(read, steps, right + c, 0, kRightStride);
+          });
+      for_vectors(
+          rows.size(), [&](int64_t c, auto count) __attribute__((always_inline)) {
+            const auto read = [&](int64_t step, int i) { return load(targets[step][i] + first_output + c, count); };
+            transform_and_pack<T, W::kOutputGrad>(read, steps, left + c / kLanes * kStrip, 0, kLeftStride);
+          });
+    }
+  }
+
+  void run_block(const KernelArgs& args, const Panel& panel, Range rows, Range tiles, float* gradient) const {
+    Scratch scratch;
+    Word *left = scratch.take<Word>(W::kPositions * kLeftStride),
+         *right = scratch.take<Word>(W::kPositions * kRightStride);
+    auto* sums = scratch.take<float>(W::kPositions * kSumStride);
+    const T* const* left_rows = strip_rows<T>(scratch, left, rows.size(), kStrip);
+    const int64_t chunks = ceil_div(tiles.size(), kChunk);
+    for (int64_t index = 0; index < chunks; ++index) {
+      const Range part = part_of(tiles.size(), chunks, index);
+      pack_chunk(args, panel, rows, {tiles.begin + part.begin, tiles.begin + part.end}, left, right);
+      const int64_t depth = ceil_div(part.size(), kPerWord<T>);
+      for (int position = 0; position < W::kPositions; ++position) {
+        float* corner = sums + position * kSumStride;
+        PanelProduct<T, float>{.rows = rows.size(),
+                               .columns = panel.columns,
+                               .left = left_rows,
+                               .segment_depth = depth,
+                               .left_offset = position * kLeftStride,
+                               .left_step = kLanes,
+                               .panel = right + position * kRightStride,
+                               .output = corner,
+                               .output_stride = kPanelColumns,
+                               .epilogue = {.residual = index > 0 ? corner : nullptr},
+                               .upcoming = right + (position + 1) * kRightStride,
+                               .upcoming_bytes = kRightStride * sizeof(Word)}
+            .run();
+      }
+    }
+    const int64_t width = panels_.columns;
+    for (int64_t row = 0; row < rows.size(); ++row) {
+      float* to = gradient + (panel.group * outputs_ + rows.begin + row) * 9 * width + panel.first;
+      for_vectors(
+          panel.columns, [&](int64_t c, auto count) __attribute__((always_inline)) {
+            transform<W::kWeightGrad>(
+                [&](int position) { return load(sums + position * kSumStride + row * kPanelColumns + c, count); },
+                [&](int tap, Floats values) { store(to + tap * width + c, values, count); });
+          });
+    }
+  }
+
+  Tiling<kTile> tiling_;
+  int64_t outputs_;
+  Panels panels_;  // of input channels
+  std::vector<T> zeros_;
+};
+
+}  // namespace
+
+CpuKernel winograd_kernel(const ConvolutionWeightGrad& weight_grad, DType dtype, int tile) {
+  return visit_winograd(tile, dtype, [&]<typename T, int kTile>() -> CpuKernel {
+    return WinogradWeightGrad<T, kTile>(weight_grad.geometry);
+  });
+}
+
+}  // namespace fovea::cpu
