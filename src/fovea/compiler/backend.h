@@ -4,6 +4,7 @@
 #include <span>
 
 #include "fovea/compiler/program.h"
+#include "fovea/ops/pointwise.h"
 #include "fovea/tensor/buffer.h"
 
 namespace fovea {
@@ -31,6 +32,9 @@ class Backend {
   // Offers a node for rewriting into forms that the backend prefers, such as its own primitives on packed weights.
   // Empty leaves it as it is. What is returned is offered again, and is folded and fused like everything else.
   virtual Tensors lower(const Primitive& primitive, const Tensors& inputs) const = 0;
+  // Offers a pointwise op, whose inputs are lowered already, to be done by a kernel of the backend's. What is returned
+  // must need no more lowering.
+  virtual Tensors absorb(const Pointwise& /*op*/, const Tensors& /*inputs*/) const { return {}; }
   // Whether there is a kernel for a node that `lower` left; if not, its definition takes its place. Not asked about
   // reshapes, or about what becomes Fused. Every backend runs Fused and Copy.
   virtual bool has_kernel(const Primitive& primitive, const Specs& inputs) const = 0;
@@ -40,6 +44,8 @@ class Backend {
 
   virtual std::string description() const = 0;  // the hardware, for people
   virtual bool has_fast_bfloat16() const = 0;
+  // If so, it is given FusedBatch steps, and memory that is not reused at once: that would order independent steps.
+  virtual bool runs_steps_in_parallel() const { return false; }
 
   // Which kernels were picked by timing them, as text. A run that is to go on with the same bits saves it, and restores
   // it before it compiles anything. Choices made for other hardware or libraries are ignored.

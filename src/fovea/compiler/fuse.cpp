@@ -211,31 +211,21 @@ class Fusion {
     drop_private_roots(is_loaded);
     std::sort(groups_.begin(), groups_.end(), [](const Group& a, const Group& b) { return a.position < b.position; });
 
-    std::unordered_map<Value, Tensor> rebuilt;
-    const auto look_up = [&](const std::vector<Value>& values) {
-      Tensors tensors;
-      for (const Value& value : values) {
-        const Value& owner = behind_reshapes(value);
-        const Tensor tensor = owner.node->evaluated() ? Tensor(owner) : rebuilt.at(owner);
-        tensors.push_back(owner == value ? tensor : reshape(tensor, value.spec().shape));
-      }
-      return tensors;
-    };
+    StepRebuilder rebuilder;
     for (const Group& group : groups_) {
       Node& first = *group.stored[0];
-      const Scope scope = Scope::resume(first.scope);
+      std::vector<Value> outputs;
+      for (Node* node : group.stored) {
+        for (size_t i = 0; i < node->outputs.size(); ++i) outputs.push_back(node->output(i));
+      }
       if (is_fusible(first)) {
         const Loop loop = build_loop(group.stored, group.compute_type, is_loaded);
-        const Tensors outputs = apply_all(loop.primitive, look_up(loop.inputs));
-        for (size_t i = 0; i < outputs.size(); ++i) rebuilt[group.stored[i]->output()] = outputs[i];
+        rebuilder.add(loop.primitive, loop.inputs, outputs, first.scope);
       } else {
-        const Tensors outputs = apply_all(first.primitive, look_up(first.inputs));
-        for (size_t i = 0; i < outputs.size(); ++i) rebuilt[first.output(i)] = outputs[i];
+        rebuilder.add(first.primitive, first.inputs, outputs, first.scope);
       }
     }
-    std::vector<Value> outputs;
-    for (const Tensor& output : graph_.outputs) outputs.push_back(output.value());
-    return Graph(look_up(outputs));
+    return rebuilder.finish(graph_);
   }
 
   const Graph& graph_;

@@ -50,6 +50,22 @@ struct Fused final : Primitive {
   std::vector<Output> outputs;
 };
 
+// Loops that differ only in the size of their first axis, and do not depend on one another. The operands are the
+// first loop's, then the second's, and so on. Only for backends that run steps in parallel.
+struct FusedBatch final : Primitive {
+  // Where that axis is the only one, all its sizes have the same greatest common divisor with this.
+  static constexpr int64_t kCommonFactor = 8;
+  static constexpr int64_t kMostElements = 1 << 28;  // of one loop
+
+  std::string name() const override { return "fused_batch"; }
+  std::optional<std::string> attributes() const override;
+  Specs infer(const Specs& inputs) const override;
+
+  bool runs_in_place(const Specs& inputs, int input, int output) const;
+
+  std::vector<Fused> loops;
+};
+
 // The bytes of the input, in another place.
 struct Copy final : Primitive {
   std::string name() const override { return "copy"; }

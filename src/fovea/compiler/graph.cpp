@@ -51,6 +51,39 @@ Graph Rewriter::run(const Graph& graph, const Rule& rule) {
   return Graph(std::move(outputs));
 }
 
+void StepRebuilder::add(PrimitivePtr primitive, const std::vector<Value>& inputs, const std::vector<Value>& outputs,
+                        Scope::Label scope) {
+  const Scope resumed = Scope::resume(scope);
+  Tensors operands;
+  for (const Value& input : inputs) operands.push_back(look_up(input));
+  const Tensors results = apply_all(std::move(primitive), operands);
+  for (size_t i = 0; i < outputs.size(); ++i) rebuilt_[outputs[i]] = results[i];
+}
+
+Graph StepRebuilder::finish(const Graph& old) const {
+  Tensors outputs;
+  for (const Tensor& output : old.outputs) outputs.push_back(look_up(output.value()));
+  return Graph(std::move(outputs));
+}
+
+Tensor StepRebuilder::look_up(const Value& value) const {
+  const Value& owner = behind_reshapes(value);
+  const Tensor tensor = owner.node->evaluated() ? Tensor(owner) : rebuilt_.at(owner);
+  return owner == value ? tensor : reshape(tensor, value.spec().shape);
+}
+
+Tensor whole_of(const Tensors& parts, int axis) {
+  int64_t covered = 0;
+  for (const Tensor& part : parts) {
+    const auto* slice = source<Slice>(part);
+    if (!slice || slice->axis != axis || slice->start != covered) return {};
+    if (operands_of(part)[0].value() != operands_of(parts[0])[0].value()) return {};
+    covered = slice->stop;
+  }
+  Tensor whole = operands_of(parts[0])[0];
+  return whole.size(axis) == covered ? whole : Tensor();
+}
+
 const Value& behind_reshapes(const Value& value) {
   const Value* owner = &value;
   while (source<Reshape>(*owner)) owner = &owner->node->inputs[0];

@@ -33,6 +33,20 @@ class Rewriter {
   std::unordered_map<Value, int> readers_;
 };
 
+// Builds a graph anew from whole steps, which will run in the order in which they are added.
+class StepRebuilder {
+ public:
+  // The values are the old graph's.
+  void add(PrimitivePtr primitive, const std::vector<Value>& inputs, const std::vector<Value>& outputs,
+           Scope::Label scope);
+  Graph finish(const Graph& old) const;
+
+ private:
+  Tensor look_up(const Value& value) const;
+
+  std::unordered_map<Value, Tensor> rebuilt_;
+};
+
 // The primitive that computes `value`, if that is a P and has yet to run.
 template <typename P>
 const P* source(const Value& value) {
@@ -44,6 +58,9 @@ const P* source(const Tensor& tensor) {
 }
 
 inline Tensors operands_of(const Tensor& tensor) { return tensor.value().node->input_tensors(); }
+
+// The tensor of which `parts` are all the slices along `axis`, in order, if there is one.
+Tensor whole_of(const Tensors& parts, int axis);
 
 // The value that owns the memory of `value`.
 const Value& behind_reshapes(const Value& value);

@@ -15,6 +15,12 @@ bool holds_nan(const Buffer& buffer, size_t offset, const TensorSpec& spec) {
   });
 }
 
+Plan plan_for(const Backend& backend, const Graph& graph, const Buffers& destinations, bool merge_ops) {
+  const bool parallel = merge_ops && backend.runs_steps_in_parallel();
+  const Graph fused = fuse(graph, merge_ops);
+  return plan_memory(parallel ? batch_loops(fused) : fused, destinations, parallel);
+}
+
 }  // namespace
 
 bool is_debugging_nans() {
@@ -24,7 +30,7 @@ bool is_debugging_nans() {
 
 LoadedProgram::LoadedProgram(Device device, const Graph& graph, const Buffers& destinations, bool merge_ops)
     : device_(device),
-      plan_(plan_memory(fuse(graph, merge_ops), destinations)),
+      plan_(plan_for(backend_for(device), graph, destinations, merge_ops)),
       executable_(backend_for(device).load(plan_.program)),
       addresses_(plan_.buffers.size()) {}
 

@@ -44,11 +44,14 @@ HoistedConstants hoist_constants(const Graph& graph, const std::unordered_set<co
 // Turns pointwise ops, views and reductions into Fused loops: as few as is worthwhile, or else one for each op.
 Graph fuse(const Graph& graph, bool merge_ops);
 
+// Joins small loops that have the same code into FusedBatch steps.
+Graph batch_loops(const Graph& graph);
+
 // Lays out memory so that each output ends in its destination, which the graph may also read.
 struct Plan {
   Program program;
   Buffers buffers;  // those that the program's places refer to; the arena's is left null
 };
-Plan plan_memory(const Graph& graph, const Buffers& destinations);
+Plan plan_memory(const Graph& graph, const Buffers& destinations, bool for_parallel_steps = false);
 
 }  // namespace fovea

@@ -8,6 +8,10 @@
 namespace fovea {
 namespace {
 
+// Where steps run in parallel, a block rests until later steps have moved this many bytes, and so at most this much
+// more memory is needed. Steps larger than that fill the device alone.
+constexpr size_t kRestingBytes = size_t{128} << 20;
+
 // A stretch of memory: one of the bound buffers, or part of the arena from its first step to its last.
 struct Block {
   Place place;
@@ -37,7 +41,8 @@ size_t pack(std::vector<Block*> blocks) {
 
 class Planner {
  public:
-  Planner(const Graph& graph, const Buffers& destinations) : destinations_(destinations) {
+  Planner(const Graph& graph, const Buffers& destinations, bool for_parallel_steps)
+      : destinations_(destinations), parallel_(for_parallel_steps) {
     for (Node* node : graph.nodes) {
       if (!node->evaluated() && !node->as<Reshape>()) steps_.push_back(node);
     }
@@ -60,6 +65,7 @@ class Planner {
     for (Block& block : blocks_) {
       if (block.place.buffer == 0) in_arena.push_back(&block);
     }
+    if (parallel_) let_rest(in_arena);
     plan_.program.arena_bytes = pack(std::move(in_arena));
     list_steps();
     return std::move(plan_);
@@ -84,6 +90,8 @@ class Planner {
     for (size_t step = 0; step < steps_.size(); ++step) {
       for (const Value& input : steps_[step]->inputs) {
         const Value& owner = behind_reshapes(input);
+        if (const auto read = last_read_.find(owner); read != last_read_.end() && read->second != step)
+          shared_.insert(owner);
         (owner.node->evaluated() ? block_of(owner).last_step : last_read_[owner]) = static_cast<int>(step);
       }
     }
@@ -94,9 +102,12 @@ class Planner {
     if (block.last_step != step) return block.last_step < step;
     const Node& node = *steps_[step];
     const auto* loop = node.as<Fused>();
+    const auto* batch = node.as<FusedBatch>();
     for (size_t input = 0; input < node.inputs.size(); ++input) {
       if (&block_of(node.inputs[input]) != &block) continue;
-      if (!loop || !loop->runs_in_place(input, node.inputs[input].spec(), output)) return false;
+      const bool in_place = batch ? batch->runs_in_place(node.input_specs(), input, output)
+                                  : loop && loop->runs_in_place(input, node.inputs[input].spec(), output);
+      if (!in_place) return false;
     }
     return true;
   }
@@ -108,6 +119,8 @@ class Planner {
       if (can_overwrite(destination, step, output)) return &destination;
     }
     for (const Value& input : steps_[step]->inputs) {
+      if (parallel_ && shared_.contains(behind_reshapes(input)))
+        continue;  // its other readers may be on other branches
       Block& block = block_of(input);
       if (block.place.buffer == 0 && can_overwrite(block, step, output)) return &block;
     }
@@ -121,6 +134,18 @@ class Planner {
     if (!block) block = &blocks_.emplace_back(Block{.bytes = value.spec().bytes(), .first_step = step});
     block->last_step = read == last_read_.end() ? step : read->second;
     block_of_[value] = block;
+  }
+
+  void let_rest(const std::vector<Block*>& blocks) const {
+    std::vector<size_t> moved;  // by the end of each step
+    for (const Node* node : steps_) {
+      moved.push_back((moved.empty() ? 0 : moved.back()) + Step{nullptr, node->input_specs(), node->outputs}.bytes());
+    }
+    for (Block* block : blocks) {
+      if (block->last_step >= moved.size()) continue;
+      block->last_step =
+          std::upper_bound(moved.begin(), moved.end(), moved[block->last_step] + kRestingBytes) - moved.begin() - 1;
+    }
   }
 
   void add(Step step) {
@@ -145,10 +170,12 @@ class Planner {
   }
 
   const Buffers& destinations_;
+  bool parallel_;
   std::vector<Node*> steps_;
   std::vector<Value> results_;
   std::unordered_map<Value, size_t> result_index_;
   std::unordered_map<Value, int> last_read_;
+  std::unordered_set<Value> shared_;  // read by several steps
   std::deque<Block> blocks_;
   std::unordered_map<Value, Block*> block_of_;
   std::unordered_map<const Buffer*, Block*> bound_;
@@ -157,6 +184,8 @@ class Planner {
 
 }  // namespace
 
-Plan plan_memory(const Graph& graph, const Buffers& destinations) { return Planner(graph, destinations).run(); }
+Plan plan_memory(const Graph& graph, const Buffers& destinations, bool for_parallel_steps) {
+  return Planner(graph, destinations, for_parallel_steps).run();
+}
 
 }  // namespace fovea

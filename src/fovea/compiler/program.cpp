@@ -43,6 +43,9 @@ size_t Step::bytes() const {
 }
 
 std::string to_string(const Step& step) {
+  if (const auto* batch = dynamic_cast<const FusedBatch*>(step.primitive.get())) {
+    return fmt::format("fused {} and {} more like it", batch->loops[0].summary(), batch->loops.size() - 1);
+  }
   const auto* loop = dynamic_cast<const Fused*>(step.primitive.get());
   const std::string details = loop ? loop->summary() : step.primitive->attributes().value_or("");
   return step.primitive->name() + (details.empty() ? "" : " " + details);

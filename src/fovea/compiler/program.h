@@ -14,6 +14,7 @@ struct Place {
   int buffer = 0;
   size_t offset = 0;
 
+  void* address(std::span<void* const> buffers) const { return static_cast<char*>(buffers[buffer]) + offset; }
   bool operator==(const Place&) const = default;
 };
 

@@ -6,18 +6,36 @@
 namespace fovea {
 namespace {
 
-bool is_one(const Tensor& x) { return source<Constant>(x) && source<Constant>(x)->value == 1; }
+bool is_all(const Tensor& x, double value) { return source<Constant>(x) && source<Constant>(x)->value == value; }
 
-// An earlier tensor that has the node's values, if there is one.
+// The gradients of a tensor's slices are each padded with zeros, and then added.
+Tensor sum_of_padded(const Tensor& a, const Tensor& b) {
+  const Concat *first = source<Concat>(a), *second = source<Concat>(b);
+  if (!first || !second || first->axis != second->axis) return {};
+  Tensors parts = operands_of(a);
+  const Tensors others = operands_of(b);
+  if (specs_of(parts) != specs_of(others)) return {};
+  for (size_t i = 0; i < parts.size(); ++i) {
+    if (is_all(parts[i], 0)) {
+      parts[i] = others[i];
+    } else if (!is_all(others[i], 0)) {
+      return {};
+    }
+  }
+  return concat(parts, first->axis);
+}
+
+// A simpler tensor that has the node's values, if there is one.
 Tensor unchanged_input(const Node& node, const Tensors& inputs) {
   const TensorSpec& output = node.outputs[0];
   const auto fits = [&](const Tensor& x) { return x.spec() == output; };
   if (const auto* pointwise = node.as<Pointwise>()) {
     if (pointwise->is("multiply")) {
       for (const int i : {0, 1}) {
-        if (is_one(inputs[1 - i]) && fits(inputs[i])) return inputs[i];
+        if (is_all(inputs[1 - i], 1) && fits(inputs[i])) return inputs[i];
       }
     }
+    if (pointwise->is("add")) return sum_of_padded(inputs[0], inputs[1]);
     if (!pointwise->is("cast")) return {};
     const auto* earlier = source<Pointwise>(inputs[0]);
     const bool undoes_widening = earlier && earlier->is("cast") && output.dtype == DType::bfloat16 &&
@@ -25,6 +43,8 @@ Tensor unchanged_input(const Node& node, const Tensors& inputs) {
     if (undoes_widening) return operands_of(inputs[0])[0];
   } else if (node.as<Reshape>()) {
     if (Tensor owner = behind_reshapes(inputs[0].value()); fits(owner)) return owner;
+  } else if (const auto* joined = node.as<Concat>(); joined && inputs.size() > 1) {
+    if (Tensor whole = whole_of(inputs, joined->axis); whole.defined()) return whole;
   } else if (!node.as<Broadcast>() && !node.as<Slice>() && !node.as<Concat>()) {
     return {};
   }
