@@ -1,0 +1,239 @@
+// Matrix products and convolutions: which of cuBLASLt, cuDNN and own kernels does each, and on what operands.
+
+#include <algorithm>
+#include <cstdio>
+#include <numeric>
+
+#include "fovea/compiler/graph.h"
+#include "fovea/cuda/families.h"
+
+namespace fovea::cuda {
+namespace {
+
+using Pass = ConvProblem::Pass;
+
+// A library's way if there is one, or else the reference kernel.
+template <typename AskLibrary>
+Work library_or(Planner& planner, const Step& step, const Work& reference, const AskLibrary& ask_library) {
+  if (planner.gpu.platform.reference_kernels) return reference;
+  if (std::optional<Work> work = ask_library()) return *work;
+  fmt::print(stderr, "warning: NVIDIA's libraries have no kernel for {}, so a slow one runs\n", to_string(step));
+  return reference;
+}
+
+Specialization specialize(const Step& step, const char* family, const char* function, const ConvProblem& problem) {
+  const ConvGeometry& sizes = problem.geometry;
+  const Epilogue& epilogue = problem.epilogue;
+  Specialization kernel(step, family, function);
+  kernel.type("T", step.input_specs[0].dtype).type("Result", step.output_specs[0].dtype);
+  kernel.set("kInHeight", sizes.in_height).set("kInWidth", sizes.in_width).set("kInChannels", sizes.in_channels);
+  kernel.set("kOutHeight", sizes.out_height).set("kOutWidth", sizes.out_width).set("kOutChannels", sizes.out_channels);
+  kernel.set("kKernelHeight", sizes.kernel_height).set("kKernelWidth", sizes.kernel_width).set("kGroups", sizes.groups);
+  kernel.set("kStride", sizes.stride).set("kPadding", sizes.padding).set("kDilation", sizes.dilation);
+  kernel.set("kBias", epilogue.bias ? 2 : -1).type("Bias", epilogue.bias ? step.input_specs[2].dtype : DType::float32);
+  kernel.set("kResidual", epilogue.residual ? static_cast<int>(epilogue.residual_index()) : -1);
+  kernel.set("kSlope", epilogue.slope_index())
+      .set("kActivation", static_cast<int>(epilogue.activation) + problem.gelu_gradient);
+  return kernel;
+}
+
+Work plan_direct(const Hardware& hardware, const Step& step, const ConvProblem& problem) {
+  const int64_t outputs = step.output_specs[0].shape.count();
+  if (problem.pass != Pass::weight_grad) {
+    const char* function = problem.pass == Pass::forward ? "direct_convolution" : "direct_input_grad";
+    return specialize(step, "direct.cuh", function, problem).on_threads(outputs);
+  }
+  const int64_t pixels = problem.geometry.output_shape().with(3, 1).count();
+  return specialize(step, "direct.cuh", "direct_weight_grad", problem)
+      .reducing({hardware, outputs, pixels, {.kept_fastest = true}}, sizeof(float));
+}
+
+Gemm as_gemm(const ConvProblem& problem) {
+  const ConvGeometry& sizes = problem.geometry;
+  const int64_t pixels = sizes.output_shape().with(3, 1).count(), in = sizes.in_channels, out = sizes.out_channels;
+  if (problem.pass == Pass::weight_grad) {
+    return {.rows = out, .columns = in, .depth = pixels, .transpose_a = true, .a = 1, .b = 0};
+  }
+  const bool forward = problem.pass == Pass::forward;
+  return {.rows = pixels,
+          .columns = forward ? out : in,
+          .depth = forward ? in : out,
+          .transpose_b = forward,
+          .bias = problem.epilogue.bias ? 2 : -1,
+          .residual = problem.epilogue.residual ? static_cast<int>(problem.epilogue.residual_index()) : -1,
+          .relu = problem.epilogue.activation == Activation::relu};
+}
+
+Lowered::Plan by_library(const ConvProblem& problem) {
+  return [problem](Planner& planner, const Step& step) {
+    return library_or(planner, step, plan_direct(planner.gpu.hardware(), step, problem), [&] {
+      if (problem.geometry.is_pointwise()) return planner.cublas().plan(planner.tuner, step, as_gemm(problem));
+      std::optional<Launch> finish;
+      if (problem.epilogue != Epilogue{}) {
+        const TensorSpec& output = step.output_specs[0];
+        const int vector = vector_width(output.shape[3], output.dtype);
+        finish = specialize(step, "epilogue.cuh", "apply_epilogue", problem)
+                     .set("kVector", vector)
+                     .on_threads(output.shape.count() / vector)
+                     .launch;
+      }
+      return planner.cudnn().plan(planner.tuner, step, problem, finish);
+    });
+  };
+}
+
+Lowered::Plan directly(const ConvProblem& problem) {
+  return [problem](Planner& planner, const Step& step) { return plan_direct(planner.gpu.hardware(), step, problem); };
+}
+
+// The input gradient of a depthwise convolution with no stride, as the forward pass of another.
+ConvGeometry turned_round(ConvGeometry sizes) {
+  std::swap(sizes.in_height, sizes.out_height);
+  std::swap(sizes.in_width, sizes.out_width);
+  sizes.padding = sizes.dilation * (sizes.kernel_height - 1) - sizes.padding;
+  return sizes;
+}
+
+struct InDepthwiseTiles {
+  Work operator()(Planner& planner, const Step& step) const {
+    ConvProblem problem = asked;
+    if (problem.pass == Pass::input_grad) problem.geometry = turned_round(problem.geometry);
+    const ConvGeometry& sizes = problem.geometry;
+    // A thread holds a vector of channels for every tap.
+    const int64_t vector = std::gcd(sizes.in_channels, sizes.taps() <= 9 ? 4 : 1), vectors = sizes.in_channels / vector;
+    const int tile_height = sizes.stride == 1 ? 2 : 1, tile_width = sizes.stride == 1 ? 4 : 1;
+    const auto count_tiles = [&](int64_t size, int tile) {
+      return tile == 1 ? size : ceil_div(size, tile * sizes.dilation) * sizes.dilation;
+    };
+    const int64_t down = count_tiles(sizes.out_height, tile_height), across = count_tiles(sizes.out_width, tile_width);
+    const int64_t tiles = sizes.batch * down * across;
+
+    const bool weight_grad = problem.pass == Pass::weight_grad;
+    Specialization kernel =
+        specialize(step, "depthwise.cuh", weight_grad ? "depthwise_weight_grad" : "depthwise", problem);
+    kernel.set("kVector", vector).set("kTileHeight", tile_height).set("kTileWidth", tile_width);
+    kernel.set("kTilesDown", down).set("kTilesAcross", across);
+    if (weight_grad) {
+      const ReductionLayout::Options options{.kept_fastest = true, .blocks_per_multiprocessor = 2, .least_terms = 2};
+      return kernel.reducing({planner.gpu.hardware(), vectors, tiles, options}, sizes.taps() * vector * sizeof(float));
+    }
+    kernel.set("kLanes", std::gcd(vectors, 16)).set("kTurned", problem.pass == Pass::input_grad);
+    return kernel.on_threads(tiles * vectors);
+  }
+
+  ConvProblem asked;
+};
+
+bool has_depthwise_tiles(const ConvProblem& problem) {
+  const ConvGeometry& sizes = problem.geometry;
+  const bool can_turn = sizes.stride == 1 && sizes.kernel_height == sizes.kernel_width;
+  return sizes.is_depthwise() && sizes.taps() <= 49 && (problem.pass != Pass::input_grad || can_turn);
+}
+
+// So few channels meet that tensor cores would mostly multiply padding.
+bool is_thin(const ConvGeometry& sizes) {
+  return (sizes.in_channels / sizes.groups) * (sizes.out_channels / sizes.groups) <= 8;
+}
+
+// A head with one output is a sum over channels, which fuses with its neighbours.
+bool is_head(const ConvGeometry& sizes) { return sizes.is_pointwise() && sizes.out_channels == 1; }
+
+// The part of an epilogue that a library does.
+Epilogue library_epilogue(const ConvProblem& problem) {
+  const Epilogue& wanted = problem.epilogue;
+  if (!problem.geometry.is_pointwise()) {
+    const bool known = wanted.bias && (wanted.activation == Activation::relu || wanted == Epilogue{.bias = true});
+    return problem.pass == Pass::forward && known ? wanted : Epilogue{};
+  }
+  // cuBLASLt's GELU is the tanh form.
+  return {wanted.bias, wanted.residual, wanted.activation == Activation::relu ? Activation::relu : Activation::none};
+}
+
+}  // namespace
+
+Tensors lower_matmul(const Matmul& matmul, const Tensors& inputs) {
+  const TensorSpec output = matmul.infer(specs_of(inputs))[0];
+  if (inputs[0].count() == 0 || inputs[1].count() == 0) return {full(output, 0)};
+  const Gemm gemm{.batch = output.shape.with(-1, 1).with(-2, 1).count(),
+                  .rows = output.shape[-2],
+                  .columns = output.shape[-1],
+                  .depth = matmul.depth(specs_of(inputs)),
+                  .transpose_a = matmul.options.transpose_a,
+                  .transpose_b = matmul.options.transpose_b};
+  return Lowered::of(matmul, inputs, inputs, {output}, [gemm](Planner& planner, const Step& step) {
+    Specialization reference(step, "direct.cuh", "direct_matmul");
+    reference.type("T", step.output_specs[0].dtype).set("kRows", gemm.rows).set("kColumns", gemm.columns);
+    reference.set("kDepth", gemm.depth).set("kTransposeA", gemm.transpose_a).set("kTransposeB", gemm.transpose_b);
+    return library_or(planner, step, reference.on_threads(gemm.batch * gemm.rows * gemm.columns),
+                      [&] { return planner.cublas().plan(planner.tuner, step, gemm); });
+  });
+}
+
+Tensors lower_convolution(const ImageConvolution& convolution, const Tensors& inputs) {
+  const ConvGeometry& sizes = convolution.geometry;
+  const Epilogue& epilogue = convolution.epilogue;
+  const ConvProblem problem{convolution.transposed() ? Pass::input_grad : Pass::forward, sizes, epilogue};
+  const TensorSpec output = convolution.infer(specs_of(inputs))[0];
+  Tensors operands = inputs;
+  operands[1] = cast(inputs[1], output.dtype);
+
+  if (is_head(sizes) || inputs[0].count() == 0) {
+    if (epilogue != Epilogue{}) return convolution.definition(inputs);
+    if (inputs[0].count() == 0) return {full(output, 0)};
+    const Tensor products = widen(inputs[0]) * widen(operands[1]);
+    return {cast(convolution.transposed() ? products : sum(products, {3}, KeepAxes::yes), output.dtype)};
+  }
+  if (has_depthwise_tiles(problem)) {
+    operands[1] = cast(transpose(reshape(inputs[1], {sizes.out_channels, sizes.taps()})), output.dtype);
+    return Lowered::of(convolution, inputs, operands, {output}, InDepthwiseTiles{problem});
+  }
+  if (is_thin(sizes)) return Lowered::of(convolution, inputs, operands, {output}, directly(problem));
+
+  const Epilogue possible = library_epilogue(problem);
+  if (possible == epilogue) {
+    if (epilogue.bias) operands[2] = cast(inputs[2], output.dtype);
+    return Lowered::of(convolution, inputs, operands, {output}, by_library(problem));
+  }
+  if (possible == Epilogue{}) return convolution.definition(inputs);
+  const Tensor linear =
+      apply_one(convolution.with(possible), {inputs.begin(), inputs.begin() + epilogue.slope_index()});
+  return {epilogue.activation == Activation::gelu ? gelu(linear) : prelu(linear, inputs.back())};
+}
+
+// In training, a GELU's input is read again by its gradient, so the compiler leaves it outside the convolution. But a
+// depthwise convolution is cheaper to do twice than to store: both the GELU and its gradient become epilogues.
+Tensors absorb_gelu(const Pointwise& op, const Tensors& inputs) {
+  const auto* slope = op.is("multiply") ? source<Pointwise>(inputs[1]) : nullptr;
+  const bool is_gradient = slope != nullptr && slope->is("gelu_slope") && inputs[0].spec() == inputs[1].spec();
+  if (!is_gradient && !op.is("gelu")) return {};
+  const Tensor convolved = is_gradient ? operands_of(inputs[1])[0] : inputs[0];
+  const auto* lowered = source<Lowered>(convolved);
+  const auto* tiles = lowered != nullptr ? lowered->plan.target<InDepthwiseTiles>() : nullptr;
+  if (tiles == nullptr || tiles->asked.pass != Pass::forward) return {};
+  ConvProblem problem = tiles->asked;
+  if (problem.epilogue != Epilogue{.bias = problem.epilogue.bias}) return {};
+
+  problem.epilogue = {problem.epilogue.bias, is_gradient, Activation::gelu};
+  problem.gelu_gradient = is_gradient;
+  Tensors operands = operands_of(convolved);
+  if (is_gradient) operands.push_back(inputs[0]);
+  auto extended = std::make_shared<Lowered>(*lowered);
+  extended->settings = *lowered->settings + (is_gradient ? " gelu_gradient" : " gelu");
+  extended->plan = InDepthwiseTiles{problem};
+  return apply_all(extended, operands);
+}
+
+Tensors lower_weight_grad(const ConvolutionWeightGrad& gradient, const Tensors& inputs) {
+  const ConvGeometry& sizes = gradient.geometry;
+  const ConvProblem problem{Pass::weight_grad, sizes, {}};
+  const TensorSpec output = gradient.infer(specs_of(inputs))[0];
+  if (inputs[0].count() == 0) return {full(output, 0)};
+  if (is_head(sizes)) return {cast(sum(widen(inputs[0]) * widen(inputs[1]), {0, 1, 2}, KeepAxes::yes), output.dtype)};
+  if (has_depthwise_tiles(problem)) return Lowered::of(gradient, inputs, inputs, {output}, InDepthwiseTiles{problem});
+  if (is_thin(sizes)) return Lowered::of(gradient, inputs, inputs, {output}, directly(problem));
+  // cuDNN's ready-made engines sum in float32, but write the type that they read.
+  const TensorSpec written = sizes.is_pointwise() ? output : output.with(inputs[0].dtype());
+  return {cast(Lowered::of(gradient, inputs, inputs, {written}, by_library(problem))[0], output.dtype)};
+}
+
+}  // namespace fovea::cuda

@@ -1,0 +1,169 @@
+#include "fovea/cuda/executable.h"
+
+#include <algorithm>
+
+#include "fovea/compiler/dependencies.h"
+#include "fovea/cuda/graph.h"
+
+namespace fovea::cuda {
+namespace {
+
+size_t aligned(size_t bytes) { return ceil_div(bytes, Buffer::kAlignment) * Buffer::kAlignment; }
+
+template <typename Action>
+void naming(const Step& step, const Action& action) {
+  try {
+    action();
+  } catch (const OutOfMemory&) {
+    throw;
+  } catch (const Error& error) {
+    fail("{}\n  in the step: {}", error.what(), to_string(step));
+  }
+}
+
+class GpuExecutable final : public Executable {
+ public:
+  GpuExecutable(Gpu& gpu, const Program& program, const std::function<Work(const Step&)>& plan) : gpu_(gpu) {
+    const std::scoped_lock lock(gpu.mutex);
+    for (const Step& step : program.steps) naming(step, [&] { tasks_.push_back({step, plan(step)}); });
+    load_kernels();
+    place_scratch();
+    upload_tables();
+  }
+
+  void run(std::span<void* const> buffers) override {
+    const std::scoped_lock lock(gpu_.mutex);
+    const auto same = [&](const std::vector<void*>& others) {
+      return std::equal(buffers.begin(), buffers.end(), others.begin(), others.end());
+    };
+    if (graph_ && same(graph_buffers_)) return graph_->launch();
+
+    const bool one_by_one = gpu_.platform.replay == Platform::Replay::steps;
+    if (same(last_buffers_) && !one_by_one && !tasks_.empty()) {
+      graph_.emplace(gpu_, waits_for(buffers), enqueuer(buffers));
+      graph_buffers_ = last_buffers_;
+      return graph_->launch();
+    }
+    last_buffers_.assign(buffers.begin(), buffers.end());
+    for (const Task& task : tasks_) {
+      enqueue(task, buffers, gpu_.stream());
+      if (one_by_one) naming(task.step, [&] { gpu_.synchronize(); });
+    }
+  }
+
+  std::vector<double> time_steps(std::span<void* const> buffers) override {
+    const std::scoped_lock lock(gpu_.mutex);
+    return time_pieces(gpu_, tasks_.size(), enqueuer(buffers));
+  }
+
+  size_t workspace_bytes() const override {
+    return (scratch_ ? scratch_->bytes() : 0) + (tables_ ? tables_->bytes() : 0);
+  }
+
+ private:
+  struct Task {
+    Step step;
+    Work work;
+    CUfunction function = nullptr;
+    size_t scratch_offset = 0, table_offset = 0;
+  };
+
+  static void* address(const std::shared_ptr<Buffer>& buffer, size_t offset) {
+    return buffer ? static_cast<char*>(buffer->data()) + offset : nullptr;
+  }
+
+  void load_kernels() {
+    std::vector<Kernel> kernels;
+    for (Task& task : tasks_) {
+      if (task.work.launch) kernels.push_back(std::move(task.work.launch->kernel));
+    }
+    const std::vector<CUfunction> functions = gpu_.functions(kernels);
+    auto next = functions.begin();
+    for (Task& task : tasks_) {
+      if (!task.work.launch) continue;
+      task.function = *next++;
+      if (task.work.launch->shared_bytes <= 48 << 10) continue;  // what a kernel may have unasked
+      naming(task.step, [&] {
+        gpu_.driver().cuFuncSetAttribute(task.function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                         task.work.launch->shared_bytes);
+      });
+    }
+  }
+
+  // Steps that share scratch memory cannot run side by side, so it is handed out around a ring.
+  void place_scratch() {
+    size_t largest = 0;
+    for (const Task& task : tasks_) largest = std::max(largest, aligned(task.work.scratch_bytes));
+    const size_t ring = std::max<size_t>(2 * largest, 64 << 20);
+    size_t next = 0, used = 0;
+    for (Task& task : tasks_) {
+      const size_t bytes = aligned(task.work.scratch_bytes);
+      task.scratch_offset = next + bytes <= ring ? next : 0;
+      next = task.scratch_offset + bytes;
+      used = std::max(used, next);
+    }
+    if (used > 0) scratch_ = gpu_.allocate(used);
+  }
+
+  void upload_tables() {
+    std::string all;
+    for (Task& task : tasks_) {
+      task.table_offset = all.size();
+      all += task.work.table;
+      all.resize(aligned(all.size()));
+    }
+    if (all.empty()) return;
+    tables_ = gpu_.allocate(all.size());
+    tables_->write(all.data());
+  }
+
+  std::vector<std::vector<int>> waits_for(std::span<void* const> buffers) const {
+    if (gpu_.platform.replay == Platform::Replay::chain) return Graph::chain(tasks_.size());
+    std::vector<Footprint> footprints;
+    for (const Task& task : tasks_) {
+      footprints.push_back(Footprint::of(task.step, buffers));
+      footprints.back().write(address(scratch_, task.scratch_offset), task.work.scratch_bytes);
+    }
+    return dependencies(footprints);
+  }
+
+  Enqueue enqueuer(std::span<void* const> buffers) const {
+    return [this, buffers](size_t index, CUstream stream) { enqueue(tasks_[index], buffers, stream); };
+  }
+
+  void enqueue(const Task& task, std::span<void* const> buffers, CUstream stream) const {
+    std::vector<void*> operands;
+    for (const auto* places : {&task.step.inputs, &task.step.outputs}) {
+      for (const Place& place : *places) operands.push_back(place.address(buffers));
+    }
+    operands.push_back(address(scratch_, task.scratch_offset));
+    operands.push_back(address(tables_, task.table_offset));
+
+    naming(task.step, [&] {
+      const Driver& driver = gpu_.driver();
+      if (task.work.call) task.work.call(operands, stream);
+      if (!task.work.launch) return;
+      // A user's kernel has a parameter for each operand. Ours have one array, which starts at the first.
+      std::vector<void*> parameters(operands.size());
+      for (size_t i = 0; i < operands.size(); ++i) parameters[i] = &operands[i];
+      const Launch& launch = *task.work.launch;
+      driver.cuLaunchKernel(task.function, launch.blocks, 1, 1, launch.threads, 1, 1, launch.shared_bytes, stream,
+                            parameters.data(), nullptr);
+    });
+  }
+
+  Gpu& gpu_;
+  std::vector<Task> tasks_;
+  std::shared_ptr<Buffer> scratch_, tables_;
+  std::optional<Graph> graph_;
+  std::vector<void*> last_buffers_, graph_buffers_;
+};
+
+}  // namespace
+
+std::unique_ptr<Executable> make_executable(Gpu& gpu, const Program& program,
+                                            const std::function<Work(const Step&)>& plan) {
+  return std::make_unique<GpuExecutable>(gpu, program, plan);
+}
+
+}  // namespace fovea::cuda

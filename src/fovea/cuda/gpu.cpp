@@ -1,0 +1,177 @@
+#include "fovea/cuda/gpu.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+#include "fovea/compiler/backend.h"
+
+namespace fovea::cuda {
+namespace {
+
+// The position of the variable's value among `choices`; unset, it is the first.
+int read_switch(const char* variable, const std::vector<std::string>& choices) {
+  const char* value = std::getenv(variable);
+  if (value == nullptr || *value == '\0') return 0;
+  const auto found = std::find(choices.begin(), choices.end(), value);
+  if (found != choices.end()) return found - choices.begin();
+  std::string listed;
+  for (const std::string& choice : choices) listed += (listed.empty() ? "" : ", ") + choice;
+  fail("{} is '{}', but must be one of: {}", variable, value, listed);
+}
+
+std::string identity(const Kernel& kernel) { return kernel.entry + '\n' + kernel.source; }
+
+class GpuBuffer final : public Buffer {
+ public:
+  GpuBuffer(const Gpu& gpu, const Driver& driver, CUcontext context, CUdeviceptr address, size_t bytes)
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): the driver's pointers are integers
+      : Buffer(reinterpret_cast<void*>(address), bytes), gpu_(gpu), driver_(driver), context_(context) {}
+
+  ~GpuBuffer() override {
+    driver_.cuCtxSetCurrent.unchecked(context_);
+    driver_.cuMemFreeAsync.unchecked(device_pointer(data()), gpu_.stream());
+  }
+
+  // The driver has copied pageable memory aside by the time that it returns.
+  void write(const void* host) override {
+    if (bytes() > 0) gpu_.driver().cuMemcpyHtoDAsync(device_pointer(data()), host, bytes(), gpu_.stream());
+  }
+
+  void read(void* host, size_t offset, size_t count) const override {
+    if (count > 0) gpu_.driver().cuMemcpyDtoHAsync(host, device_pointer(data()) + offset, count, gpu_.stream());
+    gpu_.synchronize();
+  }
+
+  void copy_from(const Buffer& source) override {
+    if (bytes() == 0) return;
+    gpu_.driver().cuMemcpyDtoDAsync(device_pointer(data()), device_pointer(source.data()), bytes(), gpu_.stream());
+  }
+
+ private:
+  const Gpu& gpu_;
+  const Driver& driver_;
+  CUcontext context_;
+};
+
+}  // namespace
+
+Platform Platform::from_environment() {
+  return {.cache_folder = DiskCache::usual_folder(),
+          .reference_kernels = read_switch("FOVEA_CUDA_KERNELS", {"libraries", "reference"}) == 1,
+          .replay = static_cast<Replay>(read_switch("FOVEA_CUDA_REPLAY", {"branches", "chain", "steps"}))};
+}
+
+int count_gpus(const Driver& driver) {
+  int version = 0;
+  driver.cuDriverGetVersion(&version);
+  if (version / 1000 < CUDA_VERSION / 1000) {
+    fail("the NVIDIA driver supports CUDA {}, but this build needs {}", version / 1000, CUDA_VERSION / 1000);
+  }
+  const CUresult status = driver.cuInit.unchecked(0);
+  if (status == CUDA_ERROR_NO_DEVICE) return 0;
+  driver.check(status, "cuInit");
+  int count = 0;
+  driver.cuDeviceGetCount(&count);
+  return count;
+}
+
+Gpu::Gpu(int index, Platform settings)
+    : platform(std::move(settings)),
+      cache(platform.cache_folder),
+      device_(Device::cuda(index)),
+      driver_(platform.open(Driver::kFileName)) {
+  const int count = count_gpus(driver_);
+  if (index < 0 || index >= count) fail("there is no {}: the driver offers {} GPUs", device_, count);
+  CUdevice handle = 0;
+  driver_.cuDeviceGet(&handle, index);
+  const auto attribute = [&](CUdevice_attribute which) {
+    int value = 0;
+    driver_.cuDeviceGetAttribute(&value, which, handle);
+    return value;
+  };
+  std::array<char, 256> name{};
+  driver_.cuDeviceGetName(name.data(), name.size(), handle);
+  hardware_ = {.name = name.data(),
+               .architecture = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) * 10 +
+                               attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
+               .multiprocessors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+               .shared_bytes = size_t(attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN))};
+  if (hardware_.architecture < 75) {
+    fail("the {} is sm_{}, and Fovea needs sm_75 or later", hardware_.name, hardware_.architecture);
+  }
+
+  driver_.cuDevicePrimaryCtxRetain(&context_, handle);
+  driver().cuStreamCreate(&stream_, CU_STREAM_NON_BLOCKING);
+  driver_.cuStreamCreate(&capturing_stream_, CU_STREAM_NON_BLOCKING);
+  // By default the pool gives its spare memory back at every wait, and has to map it again.
+  cuuint64_t kept_bytes = UINT64_MAX;
+  driver_.cuDeviceGetDefaultMemPool(&pool_, handle);
+  driver_.cuMemPoolSetAttribute(pool_, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &kept_bytes);
+}
+
+const Driver& Gpu::driver() const {
+  driver_.cuCtxSetCurrent(context_);
+  return driver_;
+}
+
+void Gpu::synchronize() const { driver().cuStreamSynchronize(stream_); }
+
+std::shared_ptr<Buffer> Gpu::allocate(size_t bytes) {
+  CUdeviceptr address = 0;
+  const auto attempt = [&] {
+    return driver().cuMemAllocAsync.unchecked(&address, std::max<size_t>(bytes, 1), stream_);
+  };
+  CUresult status = attempt();
+  if (status == CUDA_ERROR_OUT_OF_MEMORY) {
+    synchronize();
+    driver_.cuMemPoolTrimTo(pool_, 0);
+    status = attempt();
+  }
+  if (status == CUDA_ERROR_OUT_OF_MEMORY) {
+    size_t available = 0, total = 0;
+    driver_.cuMemPoolTrimTo(pool_, 0);
+    driver_.cuMemGetInfo(&available, &total);
+    throw OutOfMemory(device_, bytes, available);
+  }
+  driver_.check(status, "cuMemAllocAsync");
+  return std::make_shared<GpuBuffer>(*this, driver_, context_, address, bytes);
+}
+
+std::vector<CUfunction> Gpu::functions(std::span<const Kernel> kernels) {
+  std::map<std::string, const Kernel*> unloaded;
+  for (const Kernel& kernel : kernels) {
+    if (std::string key = identity(kernel); !functions_.contains(key)) unloaded.emplace(std::move(key), &kernel);
+  }
+  std::vector<Kernel> uncompiled;
+  for (const auto& [key, kernel] : unloaded) {
+    if (const auto image = cache.get(compilation_key(*kernel, hardware_.architecture))) {
+      load(*kernel, *image);
+    } else {
+      uncompiled.push_back(*kernel);
+    }
+  }
+  if (!uncompiled.empty()) {
+    const std::vector<std::string> images = platform.compile(uncompiled, hardware_.architecture);
+    for (size_t i = 0; i < images.size(); ++i) {
+      cache.put(compilation_key(uncompiled[i], hardware_.architecture), images[i]);
+      load(uncompiled[i], images[i]);
+    }
+  }
+
+  std::vector<CUfunction> loaded;
+  for (const Kernel& kernel : kernels) loaded.push_back(functions_.at(identity(kernel)));
+  return loaded;
+}
+
+void Gpu::load(const Kernel& kernel, const std::string& image) {
+  CUmodule module = nullptr;
+  CUfunction function = nullptr;
+  driver().cuModuleLoadData(&module, image.data());
+  const CUresult status = driver_.cuModuleGetFunction.unchecked(&function, module, kernel.entry.c_str());
+  if (status == CUDA_ERROR_NOT_FOUND) fail("the CUDA source defines no extern \"C\" __global__ {}", kernel.entry);
+  driver_.check(status, "cuModuleGetFunction");
+  functions_[identity(kernel)] = function;
+}
+
+}  // namespace fovea::cuda

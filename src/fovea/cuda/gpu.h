@@ -1,0 +1,80 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "fovea/cuda/disk_cache.h"
+#include "fovea/cuda/driver.h"
+#include "fovea/cuda/kernel.h"
+#include "fovea/tensor/buffer.h"
+
+namespace fovea::cuda {
+
+// Where NVIDIA's software comes from, and how it is used. Tests put a simulation in its place.
+struct Platform {
+  enum class Replay {
+    branches,  // one graph, in which independent steps run side by side
+    chain,     // one graph, a step at a time
+    steps,     // no graph, and a wait after each step, so that a fault names its step
+  };
+
+  // The real one, with the switches FOVEA_CUDA_KERNELS and FOVEA_CUDA_REPLAY.
+  static Platform from_environment();
+
+  std::function<Symbols(const std::string& file_name)> open = open_library;
+  std::function<std::vector<std::string>(std::span<const Kernel>, int architecture)> compile = compile_with_nvrtc;
+  std::filesystem::path cache_folder;
+  bool reference_kernels = false;  // in place of cuBLASLt and cuDNN
+  Replay replay = Replay::branches;
+};
+
+// What kernels are shaped by.
+struct Hardware {
+  std::string name;
+  int architecture;  // 90 for sm_90
+  int multiprocessors;
+  size_t shared_bytes;  // the most that a block can have
+};
+
+// One GPU: its context, the stream that orders all its work, its memory and its loaded kernels.
+class Gpu {
+ public:
+  Gpu(int index, Platform settings);
+
+  // Makes this GPU the calling thread's.
+  const Driver& driver() const;
+  const Hardware& hardware() const { return hardware_; }
+  CUstream stream() const { return stream_; }
+  void synchronize() const;
+
+  // Neither this nor freeing waits for the GPU.
+  std::shared_ptr<Buffer> allocate(size_t bytes);
+
+  // Compiles what is not in the disk cache.
+  std::vector<CUfunction> functions(std::span<const Kernel> kernels);
+
+  const Platform platform;
+  const DiskCache cache;
+
+  // Held while work is planned, queued or captured: those share the libraries' handles and the capturing stream.
+  std::mutex mutex;
+  // Other threads may copy on `stream()` while a graph is captured.
+  CUstream capturing_stream() const { return capturing_stream_; }
+
+ private:
+  void load(const Kernel& kernel, const std::string& image);
+
+  Device device_;
+  Driver driver_;
+  CUcontext context_ = nullptr;
+  CUmemoryPool pool_ = nullptr;
+  CUstream stream_ = nullptr, capturing_stream_ = nullptr;
+  Hardware hardware_;
+  std::map<std::string, CUfunction> functions_;  // by entry and source
+};
+
+// How many GPUs the driver offers. Fails if it cannot start, or is too old for this build's kernels.
+int count_gpus(const Driver& driver);
+
+}  // namespace fovea::cuda

@@ -1,0 +1,170 @@
+#pragma once
+
+// Resizing, pooling and warping. Gradients gather too, rather than scatter, so that they need no atomics.
+
+#include "reduce.cuh"
+
+// An entry of Resample's matrix along one axis. Every output has as many, and spare ones have the source -1.
+struct Tap {
+  int source;
+  float weight;
+};
+
+// A reduction, because the gradient of a large enlargement has few outputs with thousands of terms each.
+template <typename P>
+__forceinline__ void resample(Operands operands) {
+  using Index = typename P::Index;
+  using T = typename P::T;
+  const Tap* rows = reinterpret_cast<const Tap*>(operand<unsigned>(operands, P::kTable) + P::kCounters);
+  const Tap* columns = rows + P::kOutHeight * P::kRowTaps;
+  const auto add = [&](Index image, Index term, float* sums) {
+    const Index channel = take(image, P::kChannels / P::kVector) * P::kVector;
+    const Tap column = columns[take(image, P::kOutWidth) * P::kColumnTaps + term % P::kColumnTaps];
+    const Tap row = rows[take(image, P::kOutHeight) * P::kRowTaps + term / P::kColumnTaps];
+    const Index pixel = (image * P::kInHeight + row.source) * P::kInWidth + column.source;
+    float values[P::kVector];
+    load(values, operand<T>(operands, 0) + pixel * P::kChannels + channel, row.source >= 0 && column.source >= 0);
+#pragma unroll
+    for (int i = 0; i < P::kVector; ++i) sums[i] = fmaf(values[i], row.weight * column.weight, sums[i]);
+  };
+  sum_up<P, P::kVector>(operands, add, [&](Index vector, const float(&sums)[P::kVector]) {
+    store(operand<T>(operands, P::kOutput) + vector * P::kVector, sums);
+  });
+}
+
+// A thread's vector of channels, in an image of the given size.
+template <typename P>
+struct Spot {
+  using Index = typename P::Index;
+
+  __forceinline__ Spot(Index height, Index width) : image(thread_index<P>()) {
+    index = image * P::kVector;
+    channel = take(image, P::kChannels / P::kVector) * P::kVector;
+    x = take(image, width);
+    y = take(image, height);
+  }
+
+  // The same channels of another pixel of this image.
+  __forceinline__ Index at(Index row, Index column, Index height, Index width) const {
+    return ((image * height + row) * width + column) * P::kChannels + channel;
+  }
+
+  Index image, index, channel, x, y;
+};
+
+// The window of output (y, x): its maximum, and the input pixel where that is first found. A NaN wins.
+template <typename P>
+struct Window {
+  using Index = typename P::Index;
+
+  __forceinline__ Window(const typename P::T* input, const Spot<P>& spot, Index y, Index x) {
+    bool first = true;
+    for (Index tap = 0; tap < P::kKernel * P::kKernel; ++tap) {
+      const Index row = y * P::kStride - P::kPadding + tap / P::kKernel;
+      const Index column = x * P::kStride - P::kPadding + tap % P::kKernel;
+      if (row < 0 || row >= P::kInHeight || column < 0 || column >= P::kInWidth) continue;
+      float values[P::kVector];
+      load(values, input + spot.at(row, column, P::kInHeight, P::kInWidth));
+#pragma unroll
+      for (int i = 0; i < P::kVector; ++i) {
+        if (!first && !(values[i] > maximum[i]) && values[i] == values[i]) continue;
+        maximum[i] = values[i];
+        winner[i] = row * P::kInWidth + column;
+      }
+      first = false;
+    }
+  }
+
+  float maximum[P::kVector] = {};
+  Index winner[P::kVector] = {};
+};
+
+template <typename P>
+__forceinline__ void max_pool(Operands operands) {
+  using T = typename P::T;
+  if (thread_index<P>() >= P::kThreads) return;
+  const Spot<P> spot(P::kOutHeight, P::kOutWidth);
+  store(operand<T>(operands, P::kOutput) + spot.index,
+        Window<P>(operand<T>(operands, 0), spot, spot.y, spot.x).maximum);
+}
+
+template <typename P>
+__forceinline__ void max_pool_grad(Operands operands) {
+  using Index = typename P::Index;
+  using T = typename P::T;
+  if (thread_index<P>() >= P::kThreads) return;
+  const Spot<P> spot(P::kInHeight, P::kInWidth);
+  const auto last = [](Index input, Index outputs) { return smaller((input + P::kPadding) / P::kStride, outputs - 1); };
+  const auto covers = [](Index output, Index input) {
+    return output >= 0 && output * P::kStride - P::kPadding + P::kKernel > input;
+  };
+  float sums[P::kVector] = {};
+  for (Index y = last(spot.y, P::kOutHeight); covers(y, spot.y); --y) {
+    for (Index x = last(spot.x, P::kOutWidth); covers(x, spot.x); --x) {
+      float grads[P::kVector];
+      load(grads, operand<T>(operands, 1) + spot.at(y, x, P::kOutHeight, P::kOutWidth));
+      const Window<P> window(operand<T>(operands, 0), spot, y, x);
+#pragma unroll
+      for (int i = 0; i < P::kVector; ++i) sums[i] += window.winner[i] == spot.y * P::kInWidth + spot.x ? grads[i] : 0;
+    }
+  }
+  store(operand<T>(operands, P::kOutput) + spot.index, sums);
+}
+
+// One row of a warp's matrix, between pixel coordinates.
+struct Coordinate {
+  __forceinline__ Coordinate(const float* row, float size, float width, float height)
+      : per_x(row[0] * (size / width)),
+        per_y(row[1] * (size / height)),
+        origin(fmaf(row[2], size / 2, (size - 1) / 2) - per_x * ((width - 1) / 2) - per_y * ((height - 1) / 2)) {}
+
+  __forceinline__ float of(float x, float y) const { return fmaf(per_x, x, fmaf(per_y, y, origin)); }
+
+  float per_x, per_y, origin;
+};
+
+template <typename P>
+__forceinline__ void affine_warp(Operands operands) {
+  using Index = typename P::Index;
+  using T = typename P::T;
+  constexpr Index kHeight = P::kInHeight, kWidth = P::kInWidth;
+  if (thread_index<P>() >= P::kThreads) return;
+  const Spot<P> spot(kHeight, kWidth);
+  const float* matrix = operand<float>(operands, 1) + 6 * spot.image;
+  const Coordinate across(matrix, kWidth, kWidth, kHeight), down(matrix + 3, kHeight, kWidth, kHeight);
+
+  // A box around all the pixels that have a part in this one.
+  float left, right, top, bottom;
+  if constexpr (P::kTransposed) {
+    const double inverse = 1 / (double{across.per_x} * down.per_y - double{across.per_y} * down.per_x);
+    const double x = spot.x - double{across.origin}, y = spot.y - double{down.origin}, reach = 1.01 * fabs(inverse);
+    const double middle_x = (down.per_y * x - across.per_y * y) * inverse;
+    const double middle_y = (across.per_x * y - down.per_x * x) * inverse;
+    const double reach_x = (fabsf(down.per_y) + fabsf(across.per_y)) * reach;
+    const double reach_y = (fabsf(down.per_x) + fabsf(across.per_x)) * reach;
+    left = middle_x - reach_x, right = middle_x + reach_x + 1;
+    top = middle_y - reach_y, bottom = middle_y + reach_y + 1;
+  } else {
+    left = floorf(across.of(spot.x, spot.y)), right = left + 1;
+    top = floorf(down.of(spot.x, spot.y)), bottom = top + 1;
+  }
+  // A singular matrix gives NaN, and so the whole image.
+  const auto first = [](float edge, float size) { return static_cast<Index>(fminf(fmaxf(edge, 0), size)); };
+  const auto last = [](float edge, float size) { return static_cast<Index>(floorf(fmaxf(fminf(edge, size - 1), -1))); };
+
+  float sums[P::kVector] = {};
+  for (Index y = first(top, kHeight); y <= last(bottom, kHeight); ++y) {
+    for (Index x = first(left, kWidth); x <= last(right, kWidth); ++x) {
+      const auto nearness = [&](const Coordinate& axis, Index own, Index other) {
+        return 1 - fabsf(P::kTransposed ? axis.of(x, y) - own : axis.of(spot.x, spot.y) - other);
+      };
+      const float sideways = nearness(across, spot.x, x), upright = nearness(down, spot.y, y);
+      if (!(sideways > 0 && upright > 0)) continue;
+      float values[P::kVector];
+      load(values, operand<T>(operands, 0) + spot.at(y, x, kHeight, kWidth));
+#pragma unroll
+      for (int i = 0; i < P::kVector; ++i) sums[i] = fmaf(values[i], sideways * upright, sums[i]);
+    }
+  }
+  store(operand<T>(operands, P::kOutput) + spot.index, sums);
+}

@@ -1,0 +1,70 @@
+#include <algorithm>
+#include <bit>
+
+#include "fovea/cuda/families.h"
+
+namespace fovea::cuda {
+namespace {
+
+// How a row lies in registers; see kernels/normalization.cuh.
+struct RowLayout {
+  explicit RowLayout(const TensorSpec& x)
+      : rows(x.shape.with(-1, 1).count()),
+        channels(x.shape[-1]),
+        vector(vector_width(channels, x.dtype)),
+        lanes(std::min<uint64_t>(32, std::bit_ceil<uint64_t>(channels / vector))) {}
+
+  bool fits() const { return rows > 0 && channels > 0 && channels <= 1024; }
+  int64_t blocks() const { return ceil_div(rows * lanes, kBlockThreads); }
+
+  Specialization specialize(const Step& step, const char* function, double epsilon) const {
+    Specialization kernel(step, "normalization.cuh", function);
+    kernel.type("T", step.input_specs[0].dtype).set("kRows", rows).set("kChannels", channels).set("kVector", vector);
+    kernel.set("kLanes", lanes).set("kChunks", ceil_div(channels / vector, lanes));
+    return kernel.declare(fmt::format("static constexpr float kEpsilon = {};", literal(epsilon)));
+  }
+
+  int64_t rows, channels;
+  int vector, lanes;
+};
+
+}  // namespace
+
+Tensors lower_layer_norm(const LayerNorm& norm, const Tensors& inputs) {
+  const RowLayout layout(inputs[0].spec());
+  if (!layout.fits()) return {};
+  return Lowered::of(norm, inputs, inputs, {inputs[0].spec()}, [=](Planner& /*planner*/, const Step& step) {
+    return layout.specialize(step, "layer_norm", norm.epsilon).on_blocks(layout.blocks());
+  });
+}
+
+Tensors lower_layer_norm_grad(const Hardware& hardware, const LayerNormGrad& gradient, const Tensors& inputs) {
+  const RowLayout layout(inputs[0].spec());
+  if (!layout.fits()) return {};
+  const int64_t blocks =
+      std::min<int64_t>(layout.blocks(), (layout.channels <= 256 ? 4 : 2) * hardware.multiprocessors);
+  // Adding up the blocks' parts is left to a step of its own, which nothing but the optimiser waits for.
+  const TensorSpec parts = inputs[1].spec().with(Shape{blocks, layout.channels});
+  const auto plan = [=](Planner& /*planner*/, const Step& step) {
+    Specialization kernel = layout.specialize(step, "layer_norm_grad", gradient.epsilon);
+    kernel.set("kBlocks", blocks).set("kKeptFastest", 1).set("kReducedThreads", kBlockThreads / layout.lanes);
+    return kernel.on_blocks(blocks);
+  };
+  const Tensors results = Lowered::of(gradient, inputs, inputs, {inputs[0].spec(), parts, parts}, plan);
+  return {results[0], sum(results[1], {0}), sum(results[2], {0})};
+}
+
+Tensors lower_moments(const Moments& moments, const Tensors& inputs) {
+  if (inputs[0].count() == 0) return {};
+  return Lowered::of(moments, inputs, inputs, moments.infer(specs_of(inputs)), [](Planner& planner, const Step& step) {
+    const TensorSpec& x = step.input_specs[0];
+    const int vector = vector_width(x.shape[-1], x.dtype);
+    const ReductionLayout layout(planner.gpu.hardware(), x.shape[-1] / vector, x.shape.with(-1, 1).count(),
+                                 {.kept_fastest = true});
+    Specialization kernel(step, "normalization.cuh", "moments");
+    kernel.type("T", x.dtype).set("kVector", vector).set("kTiles", layout.tiles());
+    return kernel.reducing(layout, 2 * sizeof(float) * vector);
+  });
+}
+
+}  // namespace fovea::cuda

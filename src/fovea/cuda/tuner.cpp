@@ -1,0 +1,99 @@
+#include "fovea/cuda/tuner.h"
+
+#include <algorithm>
+#include <limits>
+#include <sstream>
+
+#include "fovea/cuda/graph.h"
+
+namespace fovea::cuda {
+namespace {
+
+constexpr double kNever = std::numeric_limits<double>::infinity();
+
+// Own kernels are not compiled yet while timing goes on. One that follows a library call reads and writes the output.
+double estimated_launch_seconds(const Step& step) { return 2e-6 + 2.0 * step.output_specs[0].bytes() / 2e12; }
+
+}  // namespace
+
+std::optional<Work> Tuner::fastest(const std::string& problem, const Step& step,
+                                   const std::function<std::vector<Candidate>()>& list) {
+  const std::string key = fmt::format("{} ({}), {}", gpu_.hardware().name, gpu_.hardware().multiprocessors, problem);
+  if (const auto known = chosen_.find(key); known != chosen_.end()) return known->second;
+
+  const std::vector<Candidate> candidates = list();
+  if (const auto choice = earlier_choice(key); choice && *choice < candidates.size()) {
+    if (std::optional<Work> work = candidates[*choice]()) {
+      choices_[key] = *choice;
+      return chosen_[key] = std::move(work);
+    }
+  }
+
+  std::vector<std::shared_ptr<Buffer>> buffers;
+  std::vector<void*> operands;
+  for (const Specs* specs : {&step.input_specs, &step.output_specs}) {
+    for (const TensorSpec& spec : *specs) {
+      operands.push_back(buffers.emplace_back(gpu_.allocate(spec.bytes()))->data());
+      // Zeros run faster than real data. These bytes read as 0.0115 in both types.
+      gpu_.driver().cuMemsetD8Async(device_pointer(operands.back()), 0x3c, spec.bytes(), gpu_.stream());
+    }
+  }
+  std::optional<Work> winner;
+  double best = kNever;
+  for (size_t i = 0; i < candidates.size(); ++i) {
+    std::optional<Work> work = candidates[i]();
+    if (!work) continue;
+    const double taken = seconds(*work, operands, best) + (work->launch ? estimated_launch_seconds(step) : 0);
+    if (taken >= best) continue;
+    best = taken;
+    winner = std::move(work);
+    choices_[key] = i;
+  }
+  if (winner) gpu_.cache.put(key, std::to_string(choices_[key]));
+  return chosen_[key] = std::move(winner);
+}
+
+double Tuner::seconds(const Work& work, std::vector<void*> operands, double best) const {
+  // Runs of several calls, since the events around a run take as long as a small kernel.
+  const auto time_runs = [&](int runs, int calls) {
+    const std::vector<double> times = time_pieces(gpu_, runs, [&](size_t /*run*/, CUstream stream) {
+      for (int call = 0; call < calls; ++call) work.call(operands, stream);
+    });
+    return *std::min_element(times.begin(), times.end()) / calls;
+  };
+  std::shared_ptr<Buffer> scratch;
+  try {
+    scratch = gpu_.allocate(work.scratch_bytes);
+    operands.insert(operands.end(), {scratch->data(), nullptr});
+    work.call(operands, gpu_.stream());  // loads the library's kernels, outside any capture
+    const double rough = time_runs(1, 1);
+    return rough > 2 * best + 50e-6 || rough > 5e-3 ? rough : time_runs(3, 4);
+  } catch (const Error&) {
+    // Libraries offer kernels that they then refuse to launch. A fault on the GPU is no such case, and fails here.
+    gpu_.synchronize();
+    return kNever;
+  }
+}
+
+std::optional<size_t> Tuner::earlier_choice(const std::string& key) const {
+  if (const auto restored = choices_.find(key); restored != choices_.end()) return restored->second;
+  if (const auto cached = gpu_.cache.get(key)) return std::stoul(*cached);
+  return std::nullopt;
+}
+
+std::string Tuner::choices() const {
+  std::string text;
+  for (const auto& [key, choice] : choices_) text += fmt::format("{} {}\n", choice, key);
+  return text;
+}
+
+void Tuner::restore(const std::string& choices) {
+  std::istringstream lines(choices);
+  size_t choice = 0;
+  for (std::string key; lines >> choice >> std::ws && std::getline(lines, key);) {
+    choices_[key] = choice;
+    chosen_.erase(key);
+  }
+}
+
+}  // namespace fovea::cuda

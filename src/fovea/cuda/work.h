@@ -1,0 +1,94 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string_view>
+
+#include "fovea/compiler/program.h"
+#include "fovea/cuda/gpu.h"
+
+namespace fovea::cuda {
+
+constexpr int kBlockThreads = 256;
+
+constexpr int64_t ceil_div(int64_t count, int64_t each) { return (count + each - 1) / each; }
+
+// One run of a kernel, which is given the step's operands.
+struct Launch {
+  Kernel kernel;
+  int64_t blocks = 1;
+  int threads = kBlockThreads;
+  size_t shared_bytes = 0;
+};
+
+// The addresses of a step's inputs, its outputs, its scratch memory and its table.
+using Operands = std::span<void* const>;
+
+// How a step is done: by a library, by a kernel, or by one after the other.
+struct Work {
+  std::function<void(Operands, CUstream)> call;
+  std::optional<Launch> launch;
+  size_t scratch_bytes = 0;
+  // Uploaded once, and the step's own from then on.
+  std::string table;
+};
+
+template <typename T>
+std::string bytes_of(const std::vector<T>& values) {
+  return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)};
+}
+
+// The name of the type in kernels.
+const char* type_name(DType dtype);
+
+// The most elements of `dtype`, in 16 bytes or fewer, that rows of `length` can be moved in.
+int vector_width(int64_t length, DType dtype);
+
+// How threads share out `kept` sums of `reduced` terms each; see kernels/reduce.cuh.
+struct ReductionLayout {
+  struct Options {
+    bool kept_fastest;  // whether neighbouring sums, rather than neighbouring terms, are neighbours in memory
+    int blocks_per_multiprocessor = 4;
+    int least_terms = 8;  // for a thread, before a sum is split among blocks
+  };
+  // Chooses the threads for each sum, unless they are given.
+  ReductionLayout(const Hardware& hardware, int64_t sums, int64_t terms, Options options, int threads_per_sum = 0);
+
+  int kept_threads() const { return kBlockThreads / reduced_threads; }
+  int64_t tiles() const { return ceil_div(kept, kept_threads()); }
+  int64_t blocks() const { return tiles() * splits; }
+  // With sums of `sum_bytes` each.
+  size_t scratch_bytes(size_t sum_bytes) const { return splits > 1 ? blocks() * kept_threads() * sum_bytes : 0; }
+  size_t counters() const { return splits > 1 ? tiles() : 0; }
+
+  int64_t kept, reduced;
+  bool kept_fastest;
+  int reduced_threads;
+  int64_t splits;
+};
+
+// Makes a kernel from a function template in kernels/, whose parameter `P` holds all sizes and types as constants.
+// Then index arithmetic needs no division, and loops unroll.
+class Specialization {
+ public:
+  Specialization(const Step& step, std::string family, std::string function);
+
+  Specialization& set(std::string_view name, int64_t value);
+  Specialization& type(std::string_view name, DType dtype);
+  // Any other member of `P`.
+  Specialization& declare(std::string_view text);
+
+  Work on_blocks(int64_t blocks, int threads = kBlockThreads, size_t shared_bytes = 0) const;
+  Work on_threads(int64_t threads);
+  // The table starts with the reduction's counters, `P::kCounters` of them.
+  Work reducing(const ReductionLayout& layout, size_t sum_bytes);
+
+ private:
+  std::string family_, function_, members_;
+  size_t operand_count_;
+};
+
+// Source text for a number, which loses no bits.
+std::string literal(double value);
+
+}  // namespace fovea::cuda

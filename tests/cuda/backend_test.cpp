@@ -1,0 +1,240 @@
+#include "fovea/cuda/backend.h"
+
+#include <algorithm>
+#include <cmath>
+#include <fstream>
+
+#include "fovea/compiler/assign.h"
+#include "fovea/compiler/compile.h"
+#include "fovea/ops/ops.h"
+#include "tests/cuda/devices.h"
+#include "tests/support/noise.h"
+#include "tests/support/scratch_folder.h"
+
+namespace fovea::testing {
+namespace {
+
+using doctest::Contains;
+
+Tensor noise_on(Device device, uint64_t seed, const Shape& shape) {
+  return cast(noise(seed, shape), DType::float32).to(device);
+}
+
+// A user's primitive, with the given body for its kernel.
+struct OwnKernel final : Primitive {
+  explicit OwnKernel(std::string text) : body(std::move(text)) {}
+  std::string name() const override { return "own_kernel"; }
+  Specs infer(const Specs& inputs) const override { return {inputs[0]}; }
+  std::optional<CudaKernelSource> cuda_kernel(const Specs& /*inputs*/) const override {
+    return CudaKernelSource{.source =
+                                "extern \"C\" __global__ void own(const float* a, const float* b, float* out) {\n"
+                                "  __shared__ float staged[64];\n  const int i = threadIdx.x;\n" +
+                                body + "\n}",
+                            .entry = "own",
+                            .threads_per_block = 64};
+  }
+
+  std::string body;
+};
+
+Tensor run_own_kernel(Device device, const std::string& body) {
+  return apply<OwnKernel>({noise_on(device, 1, {64}), noise_on(device, 2, {64})}, body);
+}
+
+constexpr const char* kReverses = "staged[i] = a[i] - b[i]; __syncthreads(); out[i] = staged[63 - i];";
+
+double reversal_error(const Tensor& got) {
+  std::vector<float> expected = (noise(1, {64}) - noise(2, {64})).to_vector();
+  std::reverse(expected.begin(), expected.end());
+  return relative_error(got, Tensor::from(expected, {64}));
+}
+
+TEST_CASE("a user's kernel runs") {
+  CHECK(reversal_error(run_own_kernel(simulate(kSmallGpu), kReverses)) < 1e-6);
+  check_kernels_compile();
+}
+GPU_TEST_CASE("a user's kernel runs") { CHECK(reversal_error(run_own_kernel(Device::cuda(), kReverses)) < 1e-6); }
+
+TEST_CASE("a kernel that does not compile is reported with the compiler's words") {
+  const std::vector<cuda::Kernel> kernels = {{"own", "extern \"C\" __global__ void own() { misspelt(); }"}};
+  CHECK_THROWS_WITH_AS(cuda::compile_with_nvrtc(kernels, 90), Contains("\"misspelt\" is undefined"), Error);
+}
+
+TEST_CASE("the simulation notices a kernel's faults, and they name their step") {
+  const Device device = simulate_with_guards(kSmallGpu);
+  CHECK(reversal_error(run_own_kernel(device, "staged[i] = a[i] - b[i]; out[i] = staged[63 - i];")) > 0.1);
+  CHECK(std::isinf(reversal_error(run_own_kernel(device, "if (i > 0) out[i] = a[i];"))));
+  CHECK_THROWS_WITH(sum(run_own_kernel(device, "out[i + 1] = a[i];")).item(), Contains("just outside a buffer"));
+  CHECK_THROWS_WITH(run_own_kernel(device, "if (i > 0) out[i] = __shfl_xor_sync(~0U, a[i], 1);").to_vector(),
+                    Contains("in the step: own_kernel"));
+  take_kernels_seen();
+}
+
+void check_float64_is_refused(Device device) {
+  const Tensor x = noise(1, {4, 4}).to(device);
+  CHECK_THROWS_WITH_AS((x + 1).to_vector(), Contains("float64 runs on the CPU only"), Error);
+  CHECK_THROWS_WITH_AS(matmul(x, x).to_vector(), Contains("float64 runs on the CPU only"), Error);
+}
+TEST_CASE("float64 is refused") { check_float64_is_refused(simulate(kSmallGpu)); }
+GPU_TEST_CASE("float64 is refused") { check_float64_is_refused(Device::cuda()); }
+
+void check_out_of_memory(Device device) {
+  constexpr size_t kBytes = size_t{1} << 42;
+  size_t needed = 0, available = 0;
+  try {
+    allocate(device, kBytes);
+  } catch (const OutOfMemory& error) {
+    needed = error.needed_bytes, available = error.available_bytes;
+  }
+  CHECK(needed == kBytes);
+  CHECK((available > 0 && available < kBytes));
+  CHECK(sum(noise_on(device, 1, {9})).item() == doctest::Approx(sum(noise(1, {9})).item()));
+}
+TEST_CASE("running out of memory says how much, and does no harm") { check_out_of_memory(simulate(kSmallGpu)); }
+GPU_TEST_CASE("running out of memory says how much, and does no harm") { check_out_of_memory(Device::cuda()); }
+
+// Branches of unequal length that read and overwrite state, and need scratch memory.
+std::vector<float> run_branches(Device device, int calls) {
+  const Tensor weight = noise_on(device, 1, {32, 32}), input = noise_on(device, 2, {600, 32});
+  auto step = compile([&](const Tensor& x) {
+    Tensors ends;
+    for (int length = 1; length <= 4; ++length) {
+      Tensor y = x * length;
+      for (int i = 0; i < length; ++i) y = tanh(matmul(y, weight));
+      ends.push_back(mean(y, {0}));
+    }
+    assign(weight, 0.9 * weight + ends[0]);
+    return concat(ends, 0);
+  });
+  for (int call = 1; call < calls; ++call) step(input);
+  const std::vector<double> seconds = step.profile({input});
+  CHECK(seconds.size() == step.program({input.spec()}).steps.size());
+  CHECK(*std::min_element(seconds.begin(), seconds.end()) > 0);
+  return step(input).to_vector();
+}
+
+cuda::Platform replaying(cuda::Platform::Replay how, cuda::Platform platform = simulated_platform()) {
+  platform.replay = how;
+  return platform;
+}
+
+TEST_CASE("a graph gives the same bits in whatever order its branches run") {
+  using Replay = cuda::Platform::Replay;
+  const cuda::Platform platform = with_reference_kernels();
+  simulation() = {};
+  const std::vector<float> expected = run_branches(simulate(kSmallGpu, replaying(Replay::steps, platform)), 20);
+  CHECK(simulation().graph_launches == 1);  // the profile's
+  CHECK(run_branches(simulate(kSmallGpu, replaying(Replay::chain, platform)), 20) == expected);
+  CHECK(simulation().widest_graph == 1);
+
+  simulation() = {};
+  CHECK(run_branches(simulate(kSmallGpu, platform), 20) == expected);
+  CHECK(simulation().graph_launches == 20);
+  CHECK(simulation().widest_graph >= 4);
+}
+
+GPU_TEST_CASE("a graph gives the same bits as its steps one by one") {
+  const Device stepping = Device::cuda(1000);
+  install_backend(stepping,
+                  cuda::make_backend(0, replaying(cuda::Platform::Replay::steps, cuda::Platform::from_environment())));
+  const std::vector<float> replayed = run_branches(Device::cuda(), 20);
+  backend_for(stepping).restore_kernel_choices(backend_for(Device::cuda()).kernel_choices());
+  CHECK(run_branches(stepping, 20) == replayed);
+}
+
+TEST_CASE("sums over ranks keep their order in a graph") {
+  struct Recorder final : Communicator {
+    void sum(const void* input, void* output, const TensorSpec& spec, void* stream) override {
+      enqueue(static_cast<CUstream>(stream), [=, this] {
+        sizes.push_back(spec.shape.count());
+        std::memcpy(output, input, spec.bytes());
+      });
+    }
+    std::vector<int64_t> sizes;
+  };
+  const auto recorder = std::make_shared<Recorder>();
+  const Tensor input = noise_on(simulate(kSmallGpu), 1, {4});
+  auto step = compile([&](const Tensor& x) {
+    Tensors sums;
+    for (int size = 1; size <= 4; ++size) sums.push_back(all_reduce(slice(x, 0, 0, size), {recorder, 0.5}));
+    return sums;
+  });
+  for (int call = 0; call < 10; ++call) {
+    recorder->sizes.clear();
+    CHECK(step(input)[3].to_vector() == input.to_vector());
+    CHECK(recorder->sizes == std::vector<int64_t>{1, 2, 3, 4});
+  }
+}
+
+// How many calls a product and a convolution make, and how long the last of them take.
+std::pair<int, double> use_libraries(Device device) {
+  const auto use = [&] {
+    const Tensor x = noise_on(device, 1, {1, 4, 4, 8});
+    evaluate({matmul(x, x, {.transpose_b = true}), conv2d(x, noise_on(device, 2, {8, 3, 3, 8}))});
+  };
+  const int before = simulation().library_calls;
+  use();
+  const int calls = simulation().library_calls - before;
+  const double start = simulation().clock_ms;
+  use();
+  return {calls, simulation().clock_ms - start};
+}
+
+TEST_CASE("the fastest engines are chosen once, kept on disk, and restored with a run") {
+  const ScratchFolder folder;
+  cuda::Platform platform = simulated_platform();
+  platform.cache_folder = folder.path();
+  simulation() = {};
+  const Device first = simulate(kSmallGpu, platform);
+  const auto [calls, milliseconds] = use_libraries(first);
+  CHECK(calls > 4);
+  CHECK(milliseconds == doctest::Approx(2 * 0.5));
+
+  // From here on, timing would choose the other kernels.
+  simulation().second_choice_ms = 3;
+  CHECK(use_libraries(simulate(kSmallGpu, platform)) == std::pair(2, 2 * 3.0));
+  const Device resumed = simulate(kSmallGpu);
+  backend_for(resumed).restore_kernel_choices(backend_for(first).kernel_choices());
+  CHECK(use_libraries(resumed) == std::pair(2, 2 * 3.0));
+  CHECK(backend_for(resumed).kernel_choices() == backend_for(first).kernel_choices());
+
+  for (const auto& file : std::filesystem::directory_iterator(folder.path()))
+    std::ofstream(file.path(), std::ios::app) << "damage";
+  CHECK(use_libraries(simulate(kSmallGpu, platform)).second == doctest::Approx(2 * 1.0));
+  simulation() = {};
+}
+
+TEST_CASE("where a library has no kernel, the reference runs") {
+  simulation() = {.libraries_refuse = true};
+  const auto both = [](Device device) {
+    const Tensor y = conv2d(noise_on(device, 1, {1, 4, 4, 8}), noise_on(device, 2, {8, 3, 3, 8}));
+    return matmul(y, y, {.transpose_b = true});
+  };
+  CHECK(relative_error(both(simulate(kSmallGpu)), both(Device::cpu())) < 1e-5);
+  CHECK(simulation().library_calls == 0);
+  simulation() = {};
+}
+
+TEST_CASE("compiled kernels are kept on disk") {
+  const ScratchFolder folder;
+  cuda::Platform platform = simulated_platform();
+  platform.cache_folder = folder / "new/folder";
+  for (const size_t compiled : {1, 0}) {
+    take_kernels_seen();
+    CHECK(relative_error(exp(noise_on(simulate(kSmallGpu, platform), 1, {9})), exp(noise(1, {9}))) < 1e-6);
+    CHECK(take_kernels_seen().size() == compiled);
+  }
+}
+
+TEST_CASE("a wrong switch, or a GPU that is not there, is named") {
+  setenv("FOVEA_CUDA_KERNELS", "fast", 1);
+  CHECK_THROWS_WITH(cuda::Platform::from_environment(),
+                    "FOVEA_CUDA_KERNELS is 'fast', but must be one of: libraries, reference");
+  setenv("FOVEA_CUDA_KERNELS", "reference", 1);
+  CHECK(cuda::Platform::from_environment().reference_kernels);
+  unsetenv("FOVEA_CUDA_KERNELS");
+  CHECK_THROWS_WITH(cuda::make_backend(9999, simulated_platform()), Contains("there is no cuda:9999"));
+}
+
+}  // namespace
+}  // namespace fovea::testing

@@ -1,0 +1,182 @@
+#include <algorithm>
+#include <array>
+
+#include "fovea/ops/ops.h"
+#include "tests/cuda/devices.h"
+#include "tests/support/noise.h"
+#include "tests/support/op_table.h"
+
+namespace fovea::testing {
+namespace {
+
+using Table = std::vector<OpCase>;
+using In = const Tensors&;
+using Settings = const std::vector<int>&;
+
+// All cases go into one program, so that their kernels compile together.
+void check_against_cpu(const Table& table, Device device, DType dtype) {
+  const std::string type = to_string(dtype);
+  CAPTURE(type);
+  std::vector<Tensors> results;
+  Tensors all;
+  for (const OpCase& test : table) {
+    results.push_back(test.cpu_only ? Tensors{} : test.with_gradients(test.make_inputs(dtype, device)));
+    all.insert(all.end(), results.back().begin(), results.back().end());
+  }
+  evaluate(all);
+  for (size_t i = 0; i < table.size(); ++i) {
+    const std::string name = table[i].name();
+    CAPTURE(name);
+    const Tensors expected = table[i].with_gradients(table[i].make_inputs(DType::float64, Device::cpu(), dtype));
+    evaluate(expected);
+    for (size_t result = 0; result < results[i].size(); ++result) {
+      CAPTURE(result);
+      CHECK(relative_error(results[i][result], expected[result], 0.1) <= tolerance(dtype));
+    }
+  }
+}
+
+void check_against_cpu(const Table& table, Device device) {
+  for (const DType dtype : {DType::float32, DType::bfloat16}) check_against_cpu(table, device, dtype);
+}
+
+OpInput parameter(const Shape& shape, double range = 1) { return {shape, -range, range, true}; }
+
+// Cases that a library does, with every epilogue.
+Table library_cases() {
+  Table table;
+  for (const OpCase& test : op_table()) {
+    if (test.op.starts_with("conv") || test.op == "matmul" || test.op == "linear") table.push_back(test);
+  }
+  // The settings are whether there is a residual, and the activation. Gradients would keep the epilogue from forming.
+  const auto with_epilogue = [](In x, Settings s) {
+    const bool transposed = x[0].size(3) == x[1].size(0) && x[0].size(3) != x[3].size(3);
+    const ConvOptions options{.padding = int(x[1].size(1) / 2),
+                              .groups = transposed ? 1 : int(x[0].size(3) / x[1].size(3))};
+    Tensor y = transposed ? conv_transpose2d(x[0], x[1], x[2], options) : conv2d(x[0], x[1], x[2], options);
+    if (s[0] != 0) y = y + x[3];
+    return s[1] == 0 ? y : s[1] == 1 ? relu(y) : s[1] == 2 ? prelu(y, x[4]) : gelu(y);
+  };
+  const std::vector<std::array<Shape, 3>> shapes = {
+      {{{2, 3, 5, 24}, {40, 1, 1, 24}, {2, 3, 5, 40}}}, {{{2, 3, 5, 24}, {24, 1, 1, 40}, {2, 3, 5, 40}}},
+      {{{1, 4, 5, 16}, {24, 3, 3, 16}, {1, 4, 5, 24}}}, {{{1, 5, 4, 32}, {32, 3, 3, 8}, {1, 5, 4, 32}}},
+      {{{2, 5, 6, 12}, {12, 3, 3, 1}, {2, 5, 6, 12}}},  {{{1, 5, 6, 2}, {3, 3, 3, 2}, {1, 5, 6, 3}}}};
+  for (const auto& [image, weight, output] : shapes) {
+    for (const std::vector<int>& settings : {std::vector{0, 1}, {1, 0}, {1, 1}, {1, 2}, {0, 3}}) {
+      const OpInput channels = parameter({output[3]});
+      table.push_back(
+          {"epilogue", {{image}, parameter(weight, 0.3), channels, {output}, channels}, settings, with_epilogue, 0});
+    }
+  }
+  table.push_back({"matmul", {{{3, 0}}, {{0, 5}}}, {}, [](In x, Settings) { return matmul(x[0], x[1]); }});
+  table.push_back(
+      {"conv2d", {{{0, 3, 3, 4}}, parameter({6, 3, 3, 4})}, {}, [](In x, Settings) { return conv2d(x[0], x[1]); }});
+  return table;
+}
+
+// Sizes at which own kernels change their ways: several blocks to a sum, tiles that overhang, limits passed.
+Table awkward_cases() {
+  Table table;
+  const auto axes = [](Settings s) { return Axes(s.begin(), s.end()); };
+  for (const auto& [shape, along] : std::vector<std::pair<Shape, std::vector<int>>>{{{70001}, {0}},
+                                                                                    {{3000, 24}, {0}},
+                                                                                    {{3, 20000}, {1}},
+                                                                                    {{5, 9000}, {0}},
+                                                                                    {{3, 700, 72}, {1}},
+                                                                                    {{4000, 16}, {1}},
+                                                                                    {{40, 3, 400}, {0, 2}}}) {
+    table.push_back({"sum and amax", {{shape, -0.5}}, along, [=](In x, Settings s) {
+                       return stack({mean(widen(x[0]) * 2, axes(s)), amax(widen(x[0]), axes(s))}, 0);
+                     }});
+  }
+  table.push_back({"unaligned views", {{{6, 40}}, {{8, 6}}}, {}, [](In x, Settings) {
+                     return slice(x[0], 1, 3, 11) * slice(x[0], 1, 16, 24) + transpose(x[1]);
+                   }});
+  table.push_back({"concat", {{{2, 3}}}, {}, [](In x, Settings) { return concat(Tensors(70, x[0]), 1); }, 0});
+  table.push_back({"integers",
+                   {{{5, 24}, 0, 255}},
+                   {},
+                   [](In x, Settings) {
+                     const Tensor bytes = concat({cast(x[0], DType::uint8), cast(x[0] / 2, DType::uint8)}, 1);
+                     return cast(concat({cast(bytes, DType::int32), cast(-x[0], DType::int32)}, 1), DType::float32);
+                   },
+                   0});
+
+  const auto depthwise = [&](const Shape& image, int64_t height, int64_t width, Settings settings) {
+    table.push_back({"depthwise", {{image}, parameter({image[3], height, width, 1})}, settings, [](In x, Settings s) {
+                       return conv2d(x[0], x[1], {s[0], s[1], s[2], int(x[0].size(3))});
+                     }});
+  };
+  depthwise({3, 33, 30, 8}, 3, 3, {1, 1, 1});
+  depthwise({1, 11, 13, 80}, 3, 3, {1, 6, 6});
+  depthwise({2, 9, 11, 6}, 3, 3, {1, 0, 2});
+  depthwise({1, 4, 5, 4}, 3, 3, {1, 4, 1});
+  depthwise({1, 9, 8, 3}, 7, 7, {1, 3, 1});
+  depthwise({1, 6, 7, 4}, 1, 3, {1, 1, 1});
+  depthwise({1, 9, 9, 2}, 8, 8, {1, 1, 1});
+  table.push_back(
+      {"depthwise and gelu", {{{2, 7, 5, 24}}, parameter({24, 3, 3, 1}), parameter({24})}, {}, [](In x, Settings) {
+         return gelu(conv2d(x[0], x[1], x[2], {.padding = 1, .groups = 24}));
+       }});
+
+  for (const Shape& shape : {Shape{3000, 8}, Shape{9, 1024}, Shape{5, 1023}, Shape{3, 1030}, Shape{7, 1}}) {
+    const std::vector<OpInput> inputs = {{shape, -1, 3}, parameter({shape[1]}), parameter({shape[1]})};
+    table.push_back({"layer_norm", inputs, {}, [](In x, Settings) { return layer_norm(x[0], x[1], x[2], 0.01); }});
+  }
+  table.push_back({"batch_norm", {{{5, 30, 31, 24}, 2, 4}, parameter({24}), parameter({24})}, {}, [](In x, Settings) {
+                     return batch_norm_training(x[0], x[1], x[2]).output;
+                   }});
+
+  const auto attend = [](In x, Settings s) { return attention(x[0], x[1], x[2], s[0]); };
+  for (const auto& [queries, keys, width] : {std::array{330, 64, 64}, {70, 17, 48}, {33, 200, 16}, {5, 300, 16}}) {
+    table.push_back(
+        {"attention", {{{1, queries, 2 * width}, -2, 2}, {{1, keys, 2 * width}}, {{1, keys, 2 * width}}}, {2}, attend});
+  }
+  table.push_back({"attention to halves", {{{2, 20, 64}}, {{2, 9, 128}}}, {}, [](In x, Settings) {
+                     const Tensors halves = split(x[1], 2, 2);
+                     return attention(x[0], halves[0], halves[1], 2);
+                   }});
+  table.push_back(
+      {"resize", {{{1, 2, 2, 1}}}, {96, 100}, [](In x, Settings s) { return resize_bilinear(x[0], s[0], s[1]); }});
+  table.push_back({"singular warp",
+                   {{{2, 5, 6, 3}}, parameter({2, 1, 3})},
+                   {},
+                   [](In x, Settings) {
+                     return affine_warp(x[0], concat({x[1], x[1]}, 1));
+                   },
+                   1});
+  return table;
+}
+
+TEST_CASE("the op table agrees with the CPU, with reference kernels") {
+  check_against_cpu(op_table(), simulate_with_guards(kSmallGpu, with_reference_kernels()));
+  check_kernels_compile();
+}
+
+TEST_CASE("products and convolutions agree with the CPU, with simulated libraries") {
+  check_against_cpu(library_cases(), simulate_with_guards(kSmallGpu));
+  check_kernels_compile();
+}
+
+TEST_CASE("awkward shapes agree with the CPU") {
+  check_against_cpu(awkward_cases(), simulate_with_guards(kSmallGpu), DType::bfloat16);
+  check_against_cpu(awkward_cases(), simulate_with_guards(kWideGpu), DType::float32);
+  check_kernels_compile();
+}
+
+TEST_CASE("a GPU with no bfloat16 instructions runs every family") {
+  Table table;
+  for (const OpCase& test : op_table()) {
+    const auto same_op = [&](const OpCase& other) { return other.op == test.op; };
+    if (test.inputs[0].shape.rank() == 4 && std::none_of(table.begin(), table.end(), same_op)) table.push_back(test);
+  }
+  check_against_cpu(table, simulate(kOldGpu, with_reference_kernels()), DType::bfloat16);
+  check_kernels_compile(75);
+}
+
+GPU_TEST_CASE("the op table agrees with the CPU") { check_against_cpu(op_table(), Device::cuda()); }
+GPU_TEST_CASE("products and convolutions agree with the CPU") { check_against_cpu(library_cases(), Device::cuda()); }
+GPU_TEST_CASE("awkward shapes agree with the CPU") { check_against_cpu(awkward_cases(), Device::cuda()); }
+
+}  // namespace
+}  // namespace fovea::testing

@@ -1,0 +1,102 @@
+// What is done so that a program takes few launches, and its branches can run side by side.
+
+#include <cmath>
+
+#include "fovea/autograd/grad.h"
+#include "fovea/compiler/assign.h"
+#include "fovea/compiler/compile.h"
+#include "fovea/compiler/dependencies.h"
+#include "fovea/ops/ops.h"
+#include "fovea/optim/gradients.h"
+#include "fovea/optim/optimizer.h"
+#include "tests/cuda/devices.h"
+#include "tests/support/noise.h"
+
+namespace fovea::testing {
+namespace {
+
+std::string names_of_steps(const Program& program) {
+  std::string names;
+  for (const Step& step : program.steps) names += (names.empty() ? "" : " ") + step.primitive->name();
+  return names;
+}
+
+// Three clipped Adam steps on many tensors, the second of which is spoilt and must change nothing.
+Tensors optimise(Device device, size_t& launches) {
+  NamedTensors parameters;
+  Tensors gradients;
+  for (int i = 0; i < 70; ++i) {
+    const Shape shape = {i % 10 == 0 ? 9000 + i : 1 + 7 * i, i % 3 == 0 ? 1 : 8};
+    parameters.push_back({std::to_string(i), cast(noise(i, shape), DType::float32).to(device)});
+    gradients.push_back(cast(noise(100 + i, shape), DType::float32).to(device));
+  }
+  Optimizer optimizer(parameters, {.weight_decay = 0.1});
+  auto step = compile([&](const Tensors& x) {
+    const Tensors given(x.begin() + 1, x.end());
+    commit_only_if(all_finite(x[0], given));
+    optimizer.update(clip_gradients(given, 10), 0.01);
+    return gradient_norm(given);
+  });
+  Tensors inputs = gradients, results;
+  inputs.insert(inputs.begin(), Tensor());
+  for (const float loss : {1.0F, NAN, 2.0F}) {
+    inputs[0] = Tensor::from<float>({loss}, {}, device);
+    results = {step(inputs)};
+  }
+  launches = step.program(specs_of(inputs)).steps.size();
+  for (const NamedTensor& parameter : parameters) results.push_back(parameter.tensor);
+  return results;
+}
+
+void check_batches(Device device) {
+  size_t launches = 0, unbatched = 0;
+  const Tensors got = optimise(device, launches), expected = optimise(Device::cpu(), unbatched);
+  for (size_t i = 0; i < got.size(); ++i) CHECK(relative_error(got[i], expected[i]) < 1e-5);
+  CHECK(unbatched >= 140);
+  CHECK(launches <= 20);
+}
+
+TEST_CASE("batches of loops update many tensors in a few launches") {
+  check_batches(simulate_with_guards(kWideGpu));
+  check_kernels_compile();
+}
+GPU_TEST_CASE("batches of loops update many tensors in a few launches") { check_batches(Device::cuda()); }
+
+TEST_CASE("the pieces of a transformer block take no needless launch") {
+  const Device device = simulate(kWideGpu);
+  const auto spec = [&](const Shape& shape, DType dtype = DType::bfloat16) { return TensorSpec{shape, dtype, device}; };
+  Compiled attend([](const Tensors& x) {
+    const Tensors halves = split(x[1], 2, 2);
+    Tensors results = {attention(x[0], halves[0], halves[1], 1)};
+    for (const Tensor& gradient : grad(results, {x[0]}, x)) results.push_back(gradient);
+    return results;
+  });
+  CHECK(names_of_steps(attend.program({spec({1, 128, 32}), spec({1, 16, 64})})) == "attention attention_grad fused");
+
+  Compiled mix([](const Tensors& x) {
+    const Tensor y = gelu(conv2d(x[0], x[1], {.padding = 1, .groups = 8}));
+    return Tensors{y, grad({y}, {x[0]}, {x[0]})[0]};
+  });
+  CHECK(names_of_steps(mix.program({spec({1, 4, 4, 8}), spec({8, 3, 3, 1}, DType::float32)})) ==
+        "fused conv2d conv2d conv2d_input_grad");
+  take_kernels_seen();
+}
+
+TEST_CASE("reusing memory does not order independent branches") {
+  const Device device = simulate(kSmallGpu);
+  Compiled branches([](const Tensors& x) {
+    Tensors ends;
+    for (const Tensor& start : x) ends.push_back(matmul(matmul(matmul(start, start), start), start));
+    return ends;
+  });
+  const Program& program = branches.program(Specs(3, {{16, 16}, DType::float32, device}));
+  std::vector<char> memory(16 << 16);
+  std::vector<void*> buffers(16);
+  for (size_t i = 0; i < buffers.size(); ++i) buffers[i] = &memory[i << 16];
+  std::vector<Footprint> footprints;
+  for (const Step& step : program.steps) footprints.push_back(Footprint::of(step, buffers));
+  CHECK(dependencies(footprints) == std::vector<std::vector<int>>{{}, {0}, {1}, {}, {3}, {4}, {}, {6}, {7}});
+}
+
+}  // namespace
+}  // namespace fovea::testing
