@@ -13,11 +13,15 @@ from __future__ import annotations
 
 import argparse
 import collections
+import contextlib
+import fcntl
 import itertools
 import json
+import os
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import networks
 import torch
@@ -124,6 +128,20 @@ def kernel_table(step: Step) -> str:
     return "".join(f"{sum(times):.1f}\t{len(times)}\t{name[:200]}\n" for name, times in rows)
 
 
+@contextlib.contextmanager
+def own_turn(folder: Path, processes: int, give_up_at: float) -> Iterator[None]:
+    """Waits until all the processes that share `folder` have compiled, and then lets one of them go on at a time."""
+    (folder / f"{os.getpid()}.ready").touch()
+    while len(list(folder.glob("*.ready"))) < processes:
+        if time.perf_counter() > give_up_at:
+            print("warning: timing although another process may still be using the GPU", flush=True)
+            break
+        time.sleep(0.2)
+    with open(folder / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("network", choices=NETWORKS)
@@ -134,6 +152,7 @@ def main() -> None:
     parser.add_argument("--layout", choices=["nhwc", "nchw"], default="nhwc", help="PASNet trains faster in nchw")
     parser.add_argument("--modes", nargs="+", choices=["eager", "graph", "compile", "autotune"], default=["compile"])
     parser.add_argument("--kernels", metavar="DIR", help="write each mode's kernel times (us, launches, name) here")
+    parser.add_argument("--take-turns", nargs=2, metavar=("DIR", "N"), help="N processes compile at once, timed alone")
     args = parser.parse_args()
     torch.backends.cudnn.benchmark = True
     torch.set_float32_matmul_precision("high")
@@ -144,7 +163,10 @@ def main() -> None:
         step = warmed(eager_step, capture=mode != "eager")
         row = {key: getattr(args, key) for key in ("network", "job", "batch", "size", "precision", "layout")}
         row |= {"mode": mode, "startup_s": round(time.perf_counter() - start, 1)}
-        row |= {"ms": round(median_ms(step), 3), "peak_mib": torch.cuda.max_memory_allocated() >> 20}
+        with contextlib.ExitStack() as turn:
+            if args.take_turns:
+                turn.enter_context(own_turn(Path(args.take_turns[0]), int(args.take_turns[1]), give_up_at=start + 510))
+            row |= {"ms": round(median_ms(step), 3), "peak_mib": torch.cuda.max_memory_allocated() >> 20}
         print(json.dumps(row), flush=True)
         if args.kernels:
             with open(f"{args.kernels}/{args.network}-{args.job}-{args.batch}-{mode}.tsv", "w") as file:

@@ -1,0 +1,148 @@
+#!/usr/bin/env bash
+# Checks Fovea on a GPU, and times it beside PyTorch's best mode.
+#
+#   bench/gpu.sh [STAGE...]        all of them if none is named: tests sanitizer compare fovea peer table
+#
+# Each stage stops itself within ten minutes, and a failure does not stop the others. Settings, from the environment:
+#   BUILD    the build folder (build)
+#   OUT      where logs and timings go (BUILD/gpu)
+#   PHOTOS   a folder laid out as DUTS-TE is, for `compare`
+#   PYTHON   one with torch, timm, safetensors and pillow (python3)
+set -uo pipefail
+root=$(cd "$(dirname "$0")/.." && pwd)
+build=${BUILD:-$root/build}
+out=${OUT:-$build/gpu}
+python=${PYTHON:-python3}
+twin=$root/bench/twin
+mkdir -p "$out"
+
+# Model, job and batch.
+timed=("pasnet train 6" "paanet train 8" "pasnet train 32" "paanet train 32"
+       "pasnet infer 1" "paanet infer 1" "pasnet infer 32" "paanet infer 32")
+
+# Where cuDNN is installed only as PyTorch's dependency, use that one.
+wheels=$("$python" -c 'import glob, sysconfig; print(":".join(glob.glob(sysconfig.get_path("purelib") + "/nvidia/*/lib")))')
+export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}${wheels:-/usr/local/cuda/lib64}
+
+# run NAME COMMAND...: logs to NAME.log, and says how it went.
+run() {
+  local log=$out/$1.log started=$SECONDS left=$((deadline - SECONDS))
+  shift
+  if ((left <= 0)); then
+    echo "NO TIME  $log"
+  elif timeout "$left" "$@" >"$log" 2>&1; then
+    echo "ok       $log ($((SECONDS - started)) s)"
+    return 0
+  else
+    echo "FAILED   $log ($((SECONDS - started)) s)"
+    tail -n 15 "$log" | cut -c 1-300
+  fi
+  return 1
+}
+
+pids=()
+start() {
+  run "$@" &
+  pids+=($!)
+}
+
+# Fails if any command that was started did.
+wait_for_all() {
+  local pid status=0
+  for pid in "${pids[@]}"; do wait "$pid" || status=1; done
+  pids=()
+  return $status
+}
+
+gpu_tests=("$build/tests/test_cuda" --test-suite=gpu --no-skip)
+
+# If the first passes and the second does not, the fault is in a library call or in the graph.
+stage_tests() {
+  start tests-reference env FOVEA_CUDA_KERNELS=reference FOVEA_CUDA_REPLAY=steps "${gpu_tests[@]}"
+  start tests "${gpu_tests[@]}"
+  wait_for_all
+}
+
+stage_sanitizer() {
+  local tool
+  for tool in memcheck racecheck synccheck; do
+    start "$tool" env FOVEA_CUDA_KERNELS=reference compute-sanitizer --tool "$tool" --error-exitcode 1 "${gpu_tests[@]}" \
+      --test-case='the op table*,awkward shapes*,batches*'
+  done
+  wait_for_all
+}
+
+stage_compare() {
+  local model precision
+  [[ -d ${PHOTOS:-} ]] || { echo "FAILED   set PHOTOS to a folder laid out as DUTS-TE is"; return 1; }
+  for model in pasnet paanet; do
+    for precision in fp32 bf16; do
+      start "compare-$model-$precision" env OMP_NUM_THREADS=$((($(nproc) + 3) / 4)) "$python" "$twin/compare.py" \
+        "$build/bin" "$model" --data "$PHOTOS" --device cuda --precision "$precision"
+    done
+  done
+  wait_for_all
+}
+
+# Each job starts with an empty kernel cache, and then runs again with what that left.
+stage_fovea() {
+  local job model kind batch cache state status=0
+  for job in "${timed[@]}"; do
+    read -r model kind batch <<<"$job"
+    cache=$(mktemp -d)
+    for state in cold warm; do
+      run "fovea-$model-$kind-$batch-$state" env XDG_CACHE_HOME="$cache" "$build/bin/fovea-bench" --model "$model" \
+        --job "$kind" --batch "$batch" --device cuda --precision bf16 || status=1
+    done
+    rm -r "$cache"
+  done
+  return $status
+}
+
+# All jobs compile at once, for minutes. Then they are timed one at a time.
+stage_peer() {
+  local job model kind batch layout turns
+  turns=$(mktemp -d)
+  for job in "${timed[@]}"; do
+    read -r model kind batch <<<"$job"
+    [[ "$model $kind" == "pasnet train" ]] && layout=nchw || layout=nhwc
+    start "peer-$model-$kind-$batch" "$python" "$twin/time_gpu.py" "$model" "$kind" --batch "$batch" --layout "$layout" \
+      --take-turns "$turns" "${#timed[@]}"
+  done
+  wait_for_all
+  local status=$?
+  rm -r "$turns"
+  return $status
+}
+
+# A number from the last line of JSON in a log, or a dash.
+figure() { grep -soE "\"$2\": *[0-9.]+" "$out/$1.log" | tail -n 1 | grep -oE '[0-9.]+$' || echo -; }
+
+stage_table() {
+  local job name ms peer_ms
+  {
+    nvidia-smi --query-gpu=name,driver_version --format=csv,noheader
+    echo "| Job | Fovea, ms | PyTorch, ms | Speed-up | Fovea, MiB | PyTorch, MiB | Cold start, s | Warm start, s |"
+    echo "|---|---|---|---|---|---|---|---|"
+    for job in "${timed[@]}"; do
+      name=${job// /-}
+      ms=$(figure "fovea-$name-warm" ms)
+      peer_ms=$(figure "peer-$name" ms)
+      echo "| $job | $ms | $peer_ms | $(awk -v a="$peer_ms" -v b="$ms" 'BEGIN { if (a + 0 && b + 0) printf "%.2f", a / b; else printf "-" }')" \
+        "| $(figure "fovea-$name-warm" peak_mib) | $(figure "peer-$name" peak_mib)" \
+        "| $(figure "fovea-$name-cold" startup_s) | $(figure "fovea-$name-warm" startup_s) |"
+    done
+  } | tee "$out/table.md"
+}
+
+(($# > 0)) || set -- tests sanitizer compare fovea peer table
+for stage; do
+  declare -F "stage_$stage" >/dev/null || { echo "there is no stage '$stage'; see the top of $0" >&2; exit 2; }
+done
+status=0
+for stage; do
+  echo "== $stage"
+  deadline=$((SECONDS + 570))
+  "stage_$stage" || status=1
+done
+exit $status
