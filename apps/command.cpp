@@ -18,7 +18,7 @@ void add_flag(CLI::App& app, const Command& command, const Setting& setting, Ass
     const auto set = [&flags, name](const char* value) { return [&flags, name, value] { flags[name] = {value}; }; };
     // Help shows the form that changes the default. The other serves to override a config file.
     CLI::Option* const on = app.add_flag_callback("--" + name, set("true"), setting.help);
-    CLI::Option* const off = app.add_flag_callback("--no-" + name, set("false"), "Do without: " + setting.help);
+    CLI::Option* const off = app.add_flag_callback("--no-" + name, set("false"), "Without " + setting.help);
     on->excludes(off)->disable_flag_override();
     off->disable_flag_override();
     (is_on ? on : off)->group("");
@@ -49,9 +49,8 @@ class Help final : public CLI::Formatter {
 }  // namespace
 
 int run_command(int argc, char** argv, const Command& command, const std::function<int(Assignments)>& body) {
-  const auto complain = [&](const char* what, int status) {
-    Console{}.note(
-        fmt::format("{}: {}{}", command.name, what, status == 2 ? "\nRun it with --help for the flags." : ""));
+  const auto complain = [&](const std::string& what, int status) {
+    Console{}.note(command.name + ": " + what);
     return status;
   };
   CLI::App app(command.summary, command.name);
@@ -66,7 +65,7 @@ int run_command(int argc, char** argv, const Command& command, const std::functi
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
-    return complain(error.what(), 2);
+    return complain(std::string(error.what()) + " (--help lists the flags)", 2);
   } catch (const UsageError& error) {
     return complain(error.what(), 2);
   } catch (const std::bad_alloc&) {

@@ -132,6 +132,14 @@ TEST_CASE("the faults of every set are reported together, before any step") {
   CHECK_FALSE(fs::exists(run.folder / "run/log.csv"));
 }
 
+TEST_CASE("folders named for the training set are never scored as a test set") {
+  TinyRun run;
+  const double mae = run.train("plain").scores[0].scores.mae;
+  run.options.folders = {run.folder / "train/images", run.folder / "train/masks"};
+  run.options.data.clear();
+  CHECK(run.train("named").scores[0].scores.mae == mae);
+}
+
 TEST_CASE("warm-up and cosine set the rates") {
   TinyRun run;
   run.options.recipe.warmup = 2;
@@ -158,6 +166,7 @@ TEST_CASE("the held-out share picks best.safetensors, which is the moving averag
   run.options.steps = best;
   CHECK(run.train("short").scores[1].scores.mae == result.scores[1].scores.mae);
   CHECK(largest_difference(run.folder / "long/best.safetensors", run.folder / "short/model.safetensors") == 0);
+  CHECK(read_weights(run.folder / "long").metadata.at("step") == std::to_string(best));
   const StoredTensors saved = run.checkpoint("short").file.tensors;
   const Safetensors model = read_safetensors(run.folder / "short/model.safetensors");
   CHECK(model.tensors.at("head.weight").bytes == saved.at("average.head.weight").bytes);

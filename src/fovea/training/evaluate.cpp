@@ -23,9 +23,14 @@ std::string short_name(const fs::path& weights) {
   return weights.stem() == "model" ? folder_name(fs::absolute(weights).parent_path()) : weights.stem().string();
 }
 
+std::vector<DataSet> scan_sets(const EvalOptions& options) {
+  if (options.data.size() == 1) return {scan_data_set(options.data[0], options.folders)};
+  return scan_test_sets(options.data, options.folders);
+}
+
 std::vector<Evaluation> evaluate_checkpoints(const EvalOptions& options, const Assignments& model_flags) {
   const Console console{options.quiet};
-  std::vector<DataSet> sets = scan_test_sets(options.data, options.folders);
+  std::vector<DataSet> sets = scan_sets(options);
   for (const DataSet& set : sets) {
     require_no_problems(set);
     console.notes(set.notes);
@@ -60,7 +65,7 @@ std::vector<Evaluation> evaluate_checkpoints(const EvalOptions& options, const A
 }
 
 std::vector<Evaluation> evaluate_map_folders(const EvalOptions& options) {
-  std::vector<DataSet> sets = scan_test_sets(options.data, options.folders);
+  std::vector<DataSet> sets = scan_sets(options);
   if (sets.empty()) sets.push_back(scan_masks(options.folders.masks));
   if (options.weights.empty()) Console{options.quiet}.notes(sets[0].notes);
   return evaluate_maps(options.maps, sets[0], options.compute.threads);

@@ -86,8 +86,14 @@ Assignments saved_model_flags(const Safetensors& file) {
   return assignments_of(spec.settings());
 }
 
+Safetensors read_weights(const std::filesystem::path& path) {
+  if (!std::filesystem::is_directory(path)) return read_safetensors(path);
+  const std::filesystem::path best = path / "best.safetensors";
+  return read_safetensors(std::filesystem::exists(best) ? best : path / "model.safetensors");
+}
+
 Model load_model(const std::filesystem::path& path, Device device, const Assignments& flags) {
-  const Safetensors file = read_safetensors(std::filesystem::is_directory(path) ? path / "model.safetensors" : path);
+  const Safetensors file = read_weights(path);
   const Assignments saved = saved_model_flags(file);
   ModelSpec spec;
   apply_assignments(spec.settings(), overlay(saved, flags));

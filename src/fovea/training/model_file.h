@@ -40,6 +40,9 @@ struct Model {
   ModelSpec spec;
 };
 
+// Of a model file, or of a run's folder, which stands for its best.safetensors or else its model.safetensors.
+Safetensors read_weights(const std::filesystem::path& path);
+
 // A file saved from PyTorch needs `flags`. With any other they may only change the size.
 Model load_model(const std::filesystem::path& path, Device device = default_device(), const Assignments& flags = {});
 

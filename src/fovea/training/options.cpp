@@ -10,7 +10,7 @@ Settings Recipe::settings() {
       {"lr-step", &lr_step, "EPOCHS", "Divide the rate by ten this often, or with 0 never; 7 for PAANet"},
       {"weight-decay", &weight_decay, "X", "L2 weight decay; adamw decouples it"},
       {"momentum", &momentum, "X", "SGD's momentum, or Adam's beta 1", 0, 0.9999},
-      {"augment", &augment, "", "Random flips, turns, brightness, saturation and contrast"},
+      {"augment", &augment, "", "random flips, turns, brightness, saturation and contrast"},
       {"seed", &seed, "N", "Decides the initial weights, the order of the data and every random draw"},
       {"validation", &validation, "SHARE", "Hold out this share of the pairs, and keep the epoch that is best on it", 0,
        0.9},
@@ -46,8 +46,7 @@ TrainOptions TrainOptions::from(const Assignments& assignments) {
   apply_assignments(asked.settings(), assignments);
   // A run that resumes has no need of the file that it began from.
   const bool has_init = !asked.init.empty() && (!asked.resume || std::filesystem::exists(asked.init));
-  const Assignments all =
-      overlay(has_init ? saved_model_flags(read_safetensors(asked.init)) : Assignments{}, assignments);
+  const Assignments all = overlay(has_init ? saved_model_flags(read_weights(asked.init)) : Assignments{}, assignments);
   apply_assignments(asked.settings(), all);
 
   TrainOptions options = paper(asked.model.config.model);

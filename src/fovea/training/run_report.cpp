@@ -1,6 +1,7 @@
 #include "fovea/training/run_report.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "fovea/data/listing.h"
 #include "fovea/io/file.h"
@@ -12,7 +13,11 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kRefreshSeconds = 10;
-constexpr int64_t kSmoothedPoints = 100;
+
+// Both the count of points and the steps behind each grow with the run.
+int64_t smoothing_window(const History& history) {
+  return std::max<int64_t>(1, std::lround(std::sqrt(history.steps())));
+}
 
 // The mean of the finite values in each window of steps.
 Series window_means(std::string name, const std::vector<float>& values, int64_t window, double steps_per_unit) {
@@ -27,7 +32,7 @@ Series window_means(std::string name, const std::vector<float>& values, int64_t 
 
 Plot loss_plot(const History& history, int64_t steps_per_epoch) {
   Plot plot{"Training loss", {"Epoch", 0.0}, {"Loss"}, {window_means("each step", history.losses, 1, steps_per_epoch)}};
-  if (const int64_t window = history.steps() / kSmoothedPoints * 2; window > 0) {
+  if (const int64_t window = smoothing_window(history); window > 1) {
     plot.series.push_back(window_means(fmt::format("mean of {}", window), history.losses, window, steps_per_epoch));
   }
   return plot;
@@ -93,7 +98,7 @@ Plot overlay_losses(const Paths& runs, const std::vector<std::string>& names) {
   Plot plot{"Training loss", {"Step", 0.0}, {"Loss"}};
   for (size_t i = 0; i < runs.size(); ++i) {
     const History history = read_log(runs[i] / "log.csv");
-    plot.series.push_back(window_means(names[i], history.losses, history.steps() / kSmoothedPoints + 1, 1));
+    plot.series.push_back(window_means(names[i], history.losses, smoothing_window(history), 1));
   }
   return plot;
 }

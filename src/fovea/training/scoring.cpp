@@ -8,7 +8,12 @@ namespace fovea {
 std::vector<DataSet> scan_test_sets(const Paths& folders, const DataFolders& names) {
   std::vector<DataSet> sets;
   for (const std::string& name : distinct_names(folders)) {
-    sets.push_back(scan_data_set(folders[sets.size()], names));
+    const std::filesystem::path& folder = folders[sets.size()];
+    const auto if_inside = [&](const std::filesystem::path& part) {
+      const bool stays_inside = part.is_relative() && !part.lexically_normal().string().starts_with("..");
+      return stays_inside && std::filesystem::is_directory(folder / part) ? part : std::filesystem::path();
+    };
+    sets.push_back(scan_data_set(folder, {if_inside(names.images), if_inside(names.masks)}));
     sets.back().name = name;
   }
   return sets;

@@ -5,7 +5,8 @@
 
 namespace fovea {
 
-// Sets that would share a name are named by more of their paths.
+// `names` count only for a set that has such folders inside it, since they may be the paths of another set's. Sets
+// that would share a name are named by more of their paths.
 std::vector<DataSet> scan_test_sets(const Paths& folders, const DataFolders& names);
 
 // Scores the very maps that fovea-predict would write. `progress` may throw to end it.

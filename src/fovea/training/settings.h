@@ -26,8 +26,8 @@ struct Setting {
   std::string name;  // the flag without its dashes, and the key in files
   std::variant<bool*, int*, int64_t*, double*, std::string*, std::filesystem::path*, Paths*> value;
   std::string hint;  // "N" or "DIR"; lower-case words between bars are the only values allowed
-  std::string help;
-  double min = 0;  // of a number
+  std::string help;  // of a switch that is on by default, what follows "Without"
+  double min = 0;    // of a number
   double max = std::numeric_limits<double>::max();
 
   // Reads back to the same value. A list's items are joined by commas.

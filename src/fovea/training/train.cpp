@@ -39,8 +39,13 @@ Compute choose_rank_compute(ComputeOptions options, const Job& job) {
 
 void load_initial_weights(const Run& run) {
   const TrainOptions& options = run.options;
-  if (!options.init.empty()) return run.network->load(read_safetensors(options.init));
-  if (options.backbone_weights.empty() || options.backbone_weights == "none") return;
+  if (!options.init.empty()) return run.network->load(read_weights(options.init));
+  if (options.backbone_weights.empty() || options.backbone_weights == "none") {
+    if (run.network->backbone() && run.network->backbone()->parameters().empty()) {
+      run.console.note("The backbone is frozen at random weights; --no-freeze would train it");
+    }
+    return;
+  }
   if (!run.network->backbone()) throw UsageError("backbone-weights was given, but this network has no backbone");
   HubOptions hub = HubOptions::from_environment();
   hub.progress = [&, shown = int64_t{-1}](int64_t received, int64_t total) mutable {
@@ -156,6 +161,7 @@ int64_t run_steps(const Run& run, const Job& job, Sampler& sampler, TrainingData
 
 TrainResult train_network(TrainOptions options, const SeededMaker& make) {
   check_values(options.recipe.settings());
+  if (options.data.empty() && !options.folders.images.empty() && !options.folders.masks.empty()) options.data = ".";
   if (options.data.empty() || options.out.empty()) throw UsageError("give --data and --out");
   if (options.epochs <= 0 && options.steps <= 0) throw UsageError("give --epochs or --steps above 0");
   const Job& job = Job::current();
@@ -247,9 +253,7 @@ TrainResult train(const TrainOptions& options) {
   settled.model.validate();
   const ModelConfig config = settled.model.config;
   if (!settled.init.empty()) {
-    if (!settled.backbone_weights.empty() && settled.backbone_weights != "none") {
-      throw UsageError("--init gives all weights, so --backbone-weights would have no effect");
-    }
+    settled.backbone_weights.clear();
   } else if (settled.backbone_weights.empty()) {
     settled.backbone_weights = config.backbone_info().hub_id;
   }
