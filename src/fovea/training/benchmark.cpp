@@ -130,10 +130,10 @@ std::string benchmark(BenchOptions options) {
   const auto specs = [&](int samples) {
     return training ? step->input_specs(samples, options.model.size) : Specs{predictor->input_spec(samples)};
   };
-  require_batch_fits(batch, [&](int trial) { program.reserve(specs(trial)); });
   if (options.dump == "text") return to_string(program.program(specs(batch)));
   if (options.dump == "graphviz") return to_graphviz(program.program(specs(batch)));
 
+  require_batch_fits(batch, [&](int trial) { program.reserve(specs(trial)); });
   Tensors inputs{noise(specs(batch)[0], 255)};
   if (training) {
     std::vector<uint64_t> keys(batch);
