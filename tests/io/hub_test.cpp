@@ -113,11 +113,12 @@ std::string body(const std::string& bytes, const char* headers = "") {
 
 TEST_CASE("a download lands in the usual layout, and is not repeated") {
   const ScratchFolder cache;
-  Server server({redirect(), body("abc")});
+  const char* renamed = "HTTP/1.1 307 Moved\r\nConnection: close\r\nLocation: /new/name\r\n\r\n";
+  Server server({renamed, redirect(), redirect(), body("abc")});
   int64_t reported = 0;
   HubOptions options = {server.endpoint, cache.path(), false, [&](int64_t done, int64_t) { reported = done; }};
   const auto path = fetch_weights("timm/net", options);
-  CHECK(server.requests.get().starts_with("GET /timm/net/resolve/main/model.safetensors HTTP"));
+  CHECK(server.requests.get().starts_with("HEAD /timm/net/resolve/main/model.safetensors HTTP"));
   CHECK(path == cache / "models--timm--net/snapshots" / kCommit / "model.safetensors");
   CHECK(read_file(path) == "abc");
   CHECK(read_file(cache / "models--timm--net/blobs" / kSha256OfAbc) == "abc");
@@ -143,8 +144,9 @@ TEST_CASE("a bad download leaves nothing, and the next one works") {
     for (const auto& entry : std::filesystem::recursive_directory_iterator(cache.path())) CHECK(entry.is_directory());
   }
   const Server mirror(
-      {fmt::format("HTTP/1.1 200 OK\r\ncontent-length: 3\r\netag: W/\"{}\"\r\nx-repo-commit: {}\r\n\r\nabc",
-                   kSha256OfAbc, kCommit)});
+      {fmt::format("HTTP/1.1 200 OK\r\ncontent-length: 3\r\netag: W/\"{}\"\r\nx-repo-commit: {}\r\n\r\n", kSha256OfAbc,
+                   kCommit),
+       body("abc")});
   CHECK(read_file(fetch_weights("timm/net", {mirror.endpoint, cache.path()})) == "abc");
 }
 

@@ -15,68 +15,82 @@ namespace fovea {
 namespace {
 
 constexpr long kConnectSeconds = 20;
-constexpr long kStallSeconds = 120;
+constexpr long kStallSeconds = 300;  // A mirror may fetch the whole file before it answers.
 
-struct Transfer {
-  const std::function<void(const HttpHeaders&, std::string_view)>& receive;
-  HttpHeaders headers;
-  std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> hash{EVP_MD_CTX_new(), EVP_MD_CTX_free};
-  std::exception_ptr failure;  // It must not pass through libcurl's frames.
-};
-
-size_t on_header(char* data, size_t /*one*/, size_t size, Transfer* transfer) {
-  const std::string_view line(data, size);
-  if (line.starts_with("HTTP/")) transfer->headers.erase("content-length");  // A redirect's says nothing of the file.
-  const size_t colon = line.find(':');
-  if (colon == std::string_view::npos) return size;
-  std::string name(line.substr(0, colon)), value(line.substr(colon + 1));
-  for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  value.erase(value.find_last_not_of(" \t\r\n") + 1).erase(0, value.find_first_not_of(" \t"));
-  transfer->headers[name] = value;
-  return size;
-}
-
-size_t on_body(char* data, size_t /*one*/, size_t size, Transfer* transfer) {
-  try {
-    transfer->receive(transfer->headers, {data, size});
-    EVP_DigestUpdate(transfer->hash.get(), data, size);
-    return size;
-  } catch (...) {
-    transfer->failure = std::current_exception();
-    return 0;
+struct Request {
+  explicit Request(const std::string& url) {
+    if (curl == nullptr) fail("cannot start libcurl");
+    curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
+    curl_easy_setopt(curl, CURLOPT_USERAGENT, "fovea");
+    curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
+    curl_easy_setopt(curl, CURLOPT_FAILONERROR, 1L);
+    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, kConnectSeconds);
+    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
+    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, kStallSeconds);
+    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, cause.data());
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
+    curl_easy_setopt(curl, CURLOPT_WRITEDATA, this);
   }
-}
+  Request(const Request&) = delete;
+  Request& operator=(const Request&) = delete;
+  ~Request() { curl_easy_cleanup(curl); }
+
+  void perform() const {
+    const CURLcode result = curl_easy_perform(curl);
+    if (failure) std::rethrow_exception(failure);
+    if (result != CURLE_OK) fail("{}", cause[0] != 0 ? cause.data() : curl_easy_strerror(result));
+  }
+
+  static size_t on_body(char* data, size_t /*one*/, size_t size, void* user) {
+    auto& request = *static_cast<Request*>(user);
+    try {
+      request.receive({data, size});
+      return size;
+    } catch (...) {
+      request.failure = std::current_exception();  // It must not pass through libcurl's frames.
+      return 0;
+    }
+  }
+
+  CURL* curl = curl_easy_init();
+  std::function<void(std::string_view)> receive;
+  std::exception_ptr failure;
+  std::array<char, CURL_ERROR_SIZE> cause{};
+};
 
 }  // namespace
 
-std::string download(const std::string& url,
-                     const std::function<void(const HttpHeaders&, std::string_view piece)>& receive) {
-  Transfer transfer{receive};
-  std::array<char, CURL_ERROR_SIZE> cause{};
-  const std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> handle(curl_easy_init(), curl_easy_cleanup);
-  CURL* curl = handle.get();
-  if (curl == nullptr || EVP_DigestInit(transfer.hash.get(), EVP_sha256()) != 1) fail("cannot start a download");
-  curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
-  curl_easy_setopt(curl, CURLOPT_USERAGENT, "fovea");
-  curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
-  curl_easy_setopt(curl, CURLOPT_MAXREDIRS, 10L);
-  curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
-  curl_easy_setopt(curl, CURLOPT_FAILONERROR, 1L);
-  curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, kConnectSeconds);
-  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, kStallSeconds);
-  curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, cause.data());
-  curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);
-  curl_easy_setopt(curl, CURLOPT_HEADERDATA, &transfer);
-  curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
-  curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
-  const CURLcode result = curl_easy_perform(curl);
-  if (transfer.failure) std::rethrow_exception(transfer.failure);
-  if (result != CURLE_OK) fail("{}", cause[0] != 0 ? cause.data() : curl_easy_strerror(result));
+HttpHeaders ask_headers(const std::string& url) {
+  Request request(url);
+  curl_easy_setopt(request.curl, CURLOPT_NOBODY, 1L);
+  request.perform();
+  HttpHeaders headers;
+  for (curl_header* header = nullptr; (header = curl_easy_nextheader(request.curl, CURLH_HEADER, -1, header));) {
+    std::string name = header->name;
+    for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+    headers[name] = header->value;
+  }
+  const char* location = nullptr;
+  curl_easy_getinfo(request.curl, CURLINFO_REDIRECT_URL, &location);
+  if (location != nullptr) headers["location"] = location;
+  return headers;
+}
+
+std::string download(const std::string& url, const std::function<void(std::string_view piece)>& receive) {
+  const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> hash(EVP_MD_CTX_new(), EVP_MD_CTX_free);
+  if (!hash || EVP_DigestInit(hash.get(), EVP_sha256()) != 1) fail("cannot start SHA-256");
+  Request request(url);
+  request.receive = [&](std::string_view piece) {
+    receive(piece);
+    EVP_DigestUpdate(hash.get(), piece.data(), piece.size());
+  };
+  curl_easy_setopt(request.curl, CURLOPT_FOLLOWLOCATION, 1L);
+  curl_easy_setopt(request.curl, CURLOPT_MAXREDIRS, 10L);
+  request.perform();
 
   std::array<unsigned char, 32> digest{};
-  EVP_DigestFinal(transfer.hash.get(), digest.data(), nullptr);
+  EVP_DigestFinal(hash.get(), digest.data(), nullptr);
   std::string text;
   for (const unsigned char byte : digest) text += fmt::format("{:02x}", byte);
   return text;
@@ -86,9 +100,16 @@ std::string download(const std::string& url,
 
 #else
 
-std::string fovea::download(const std::string& /*url*/,
-                            const std::function<void(const HttpHeaders&, std::string_view)>& /*receive*/) {
-  fail("this build has no downloader (FOVEA_HUB is off)");
+namespace fovea {
+
+constexpr const char* kNoDownloader = "this build cannot download: it was configured without FOVEA_HUB";
+
+HttpHeaders ask_headers(const std::string& /*url*/) { fail("{}", kNoDownloader); }
+
+std::string download(const std::string& /*url*/, const std::function<void(std::string_view)>& /*receive*/) {
+  fail("{}", kNoDownloader);
 }
+
+}  // namespace fovea
 
 #endif

@@ -5,14 +5,17 @@
 #include <string>
 #include <string_view>
 
+// In a build without FOVEA_HUB, both functions fail saying so.
+
 namespace fovea {
 
-// By lower-case name, from all responses in a chain of redirects; a later one's replace an earlier one's.
+// By lower-case name.
 using HttpHeaders = std::map<std::string, std::string>;
 
-// Passes the body of an HTTP GET to `receive` piece by piece, and returns its SHA-256 in hexadecimal. `receive` may
-// throw. In a build without FOVEA_HUB, it fails saying so.
-std::string download(const std::string& url,
-                     const std::function<void(const HttpHeaders&, std::string_view piece)>& receive);
+// The answer to an HTTP HEAD. A redirect is not followed, and its "location" is a whole URL.
+HttpHeaders ask_headers(const std::string& url);
+
+// Passes the body of an HTTP GET to `receive`, which may throw, piece by piece. Returns its SHA-256 in hexadecimal.
+std::string download(const std::string& url, const std::function<void(std::string_view piece)>& receive);
 
 }  // namespace fovea

@@ -33,7 +33,12 @@ bool is_hex(const std::string& text, size_t digits) {
 
 // What the server says of the file before it sends it.
 struct Promise {
-  explicit Promise(const HttpHeaders& headers) {
+  explicit Promise(const std::string& url) {
+    // A renamed repository redirects. So does a large file, to a store, but that answer is the one that describes it.
+    HttpHeaders headers = ask_headers(url);
+    for (int hops = 0; hops < 5 && headers.contains("location") && !headers.contains("x-linked-etag"); ++hops) {
+      headers = ask_headers(headers.at("location"));
+    }
     const auto first_of = [&](std::initializer_list<const char*> names) {
       for (const char* name : names) {
         if (headers.contains(name)) return headers.at(name);
@@ -62,29 +67,25 @@ std::optional<fs::path> find_cached(const fs::path& folder) {
 }
 
 fs::path download_into(const fs::path& folder, const std::string& url, const HubOptions& options) {
-  std::optional<Promise> promise;
-  std::optional<AtomicFile> blob;
+  const Promise promise(url);
+  AtomicFile blob(folder / "blobs" / promise.sha256);
   int64_t received = 0;
-  const std::string sha256 = download(url, [&](const HttpHeaders& headers, std::string_view piece) {
-    if (!promise) {
-      promise.emplace(headers);
-      blob.emplace(folder / "blobs" / promise->sha256);
-    }
+  const std::string sha256 = download(url, [&](std::string_view piece) {
     received += static_cast<int64_t>(piece.size());
-    if (received > promise->size) fail("more than the announced {} bytes came", promise->size);
-    blob->write(piece);
-    if (options.progress) options.progress(received, promise->size);
+    if (received > promise.size) fail("more than the announced {} bytes came", promise.size);
+    blob.write(piece);
+    if (options.progress) options.progress(received, promise.size);
   });
-  if (!promise || received != promise->size) fail("the download ended early, after {} bytes", received);
-  if (sha256 != promise->sha256) fail("its SHA-256 is {}, not the announced {}", sha256, promise->sha256);
-  blob->commit();
+  if (received != promise.size) fail("the download ended early, after {} bytes", received);
+  if (sha256 != promise.sha256) fail("its SHA-256 is {}, not the announced {}", sha256, promise.sha256);
+  blob.commit();
 
-  fs::path link = folder / "snapshots" / promise->commit / kFile;
+  fs::path link = folder / "snapshots" / promise.commit / kFile;
   fs::create_directories(link.parent_path());
   std::error_code error;
   fs::create_symlink("../../blobs/" + sha256, link, error);  // Another process may have made it first.
   if (!fs::exists(link)) fail("cannot link {}: {}", link.string(), error.message());
-  write_file(folder / "refs/main", promise->commit);
+  write_file(folder / "refs/main", promise.commit);
   return link;
 }
 
