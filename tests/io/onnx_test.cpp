@@ -78,6 +78,12 @@ TEST_CASE("a user's primitive exports by its own rule, or is refused by name") {
 }
 
 TEST_CASE("what would fix the batch size is refused") {
+  CHECK_THROWS_WITH(exported(
+                        [](const Tensor& x) {
+                          return concat({x, ones({1, 3})}, 0);
+                        },
+                        {3}),
+                    Contains("extends the batch"));
   CHECK_THROWS_WITH(exported([](const Tensor& x) { return x - mean(x); }, {3}), Contains("reduces over the batch"));
   CHECK_THROWS_WITH(exported([](const Tensor& x) { return slice(x, 0, 1, x.size(0)); }, {3}),
                     Contains("cuts the batch"));

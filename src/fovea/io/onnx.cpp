@@ -165,8 +165,11 @@ class Exporter {
 
   std::string view(const Node& node, const Tensors& x, const Shape& shape) {
     const int rank = shape.rank();
-    if (const auto* op = node.as<Concat>())
+    if (const auto* op = node.as<Concat>()) {
+      if (shape[op->axis] > kBatch && !grows(shape[op->axis]))
+        refuse(node, "extends the batch, whose size must stay open");
       return graph_.add("Concat", names_of(x), {{"axis", onnx_axis(op->axis, rank)}});
+    }
     if (const auto* op = node.as<Permute>()) {
       return from_plain(graph_.add("Transpose", {plain(x[0])}, {{"perm", op->order}}), rank);
     }
