@@ -132,6 +132,17 @@ TEST_CASE("3x3 convolutions that are worth Winograd's transforms") {
   }
 }
 
+TEST_CASE("narrow groups that share a panel") {
+  Chooser choose(13);
+  for (int round = 0; round < 12; ++round) {
+    const int64_t width = choose.among({4, 8, 16, 32});
+    const RandomConvolution convolution(choose, choose.among({3, 12}), 3, width, width,
+                                        {.stride = choose.between(1, 2), .padding = 1, .groups = 16});
+    convolution.check(choose);
+    convolution.check_epilogue(choose);
+  }
+}
+
 TEST_CASE("depthwise convolutions") {
   Chooser choose(4);
   for (int round = 0; round < 60; ++round) {

@@ -18,8 +18,9 @@ class DenseConvolution {
         transposed_(convolution.transposed()),
         epilogue_(convolution.epilogue),
         taps_(convolution.geometry.taps()),
-        groups_(convolution.geometry.groups),
-        width_(stencil_.source.channels / groups_),
+        subgroups_(groups_per_panel(convolution)),
+        groups_(convolution.geometry.groups / subgroups_),
+        width_(stencil_.source.channels / convolution.geometry.groups),
         columns_(stencil_.target.channels / groups_),
 
         gathers_(width_ % kPerWord<T> != 0 || (taps_ > 1 && width_ < 8)) {
@@ -96,44 +97,61 @@ class DenseConvolution {
     return {row_parts, panel_parts};
   }
 
-  // Too few channels make segments too short, so each pixel's taps are copied side by side.
-  void gather_patches(const T* const* sources, int64_t taps, int64_t rows, int64_t group, T* patches) const {
-    const int64_t stride = round_up(taps * width_, kPerWord<T>);
-    for (int64_t row = 0; row < rows; ++row) {
-      const T* const* source = sources + row / kTileRows * taps * kTileRows + row % kTileRows;
+  // Calls `body(row, pixel)` for whole tiles of rows, with the last pixel standing in for the missing ones.
+  template <typename Body>
+  FOVEA_INLINE static void for_pixels(const Phase& phase, Range rows, const Body& body) {
+    Stencil::Pixel pixel = Stencil::pixel(phase, rows.begin);
+    for (int64_t row = 0; row < round_up(rows.size(), kTileRows); ++row) {
+      body(row, pixel);
+      if (row + 1 < rows.size()) Stencil::advance(phase, pixel);
+    }
+  }
+
+  // Too few channels make segments too short, so each pixel's taps are copied side by side: a row of taps at once,
+  // where they are neighbours in memory.
+  void gather_patches(const T* images, const Phase& phase, Range rows, int64_t group, T* patches) const {
+    const int64_t taps = std::ssize(phase.taps), width = width_, stride = depth(phase) * kPerWord<T>;
+    const T* padding = stencil_.padding<T>();
+    int64_t run = 1;
+    while (groups_ == 1 && run < taps && phase.taps[run].dx == phase.taps[0].dx + run) ++run;
+    for_pixels(phase, rows, [&](int64_t row, const Stencil::Pixel& pixel) {
       T* to = patches + row * stride;
-      for (int64_t tap = 0; tap < taps; ++tap, source += kTileRows, to += width_) {
-        const T* from = *source + group * width_;
-        constexpr int64_t kPerVector = kVectorBytes / 2 / sizeof(T);
-        for (int64_t c = 0; c < width_; c += kPerVector) {
-          store_lanes<2>(to + c, load_lanes<HalfWords, sizeof(T)>(from + c, width_ - c), kLanes);
+      const auto source = [&](int64_t tap) { return stencil_.source_pixel(images, padding, pixel, phase.taps[tap]); };
+      const auto append = [&](const T* from, int64_t count) {
+        for (int64_t c = 0; c < count; c += kVectorBytes / sizeof(T))
+          store_lanes<4>(to + c, load_lanes<Words, sizeof(T)>(from + c, count - c), kLanes);
+        to += count;
+      };
+      for (int64_t first = 0; first < taps; first += run) {
+        if (const T* start = source(first); start != padding && source(first + run - 1) != padding) {
+          append(start + group * width, run * width);
+        } else {
+          for (int64_t tap = first; tap < first + run; ++tap) append(source(tap) + group * width, width);
         }
       }
-      if (stride > taps * width_) *to = T{};
-    }
+      if (stride > taps * width) *to = T{};
+    });
   }
 
   void run_block(const KernelArgs& args, int64_t phase_index, Range rows, Range panel_range) const {
     const Phase& phase = stencil_.phases[phase_index];
     const int64_t taps = std::ssize(phase.taps), padded_rows = round_up(rows.size(), kTileRows), words = depth(phase);
+    const int64_t segments = gathers_ ? 1 : taps, segment_depth = gathers_ ? words : width_ / kPerWord<T>;
     Scratch scratch;
-    auto* sources = scratch.take<const T*>(padded_rows * taps);
+    auto* sources = scratch.take<const T*>(padded_rows * segments);
     auto* starts = scratch.take<int64_t>(padded_rows);
     auto* partial = scratch.take<float>(words > kBlockDepth ? padded_rows * kPanelColumns : 0);
-    const T *images = args.in<T>(0), *padding = stencil_.padding<T>();
-    Stencil::Pixel pixel = Stencil::pixel(phase, rows.begin);
-    for (int64_t row = 0; row < padded_rows; ++row) {
-      starts[row] = stencil_.target_start(phase, pixel);
-      const T** source = sources + row / kTileRows * taps * kTileRows + row % kTileRows;
-      for (int64_t tap = 0; tap < taps; ++tap)
-        source[tap * kTileRows] = stencil_.source_pixel(images, padding, pixel, phase.taps[tap]);
-      if (row + 1 < rows.size()) Stencil::advance(phase, pixel);
-    }
-
     T* patches = gathers_ ? scratch.take<T>(padded_rows * words * kPerWord<T> + kVectorBytes) : nullptr;
-    auto* patch_rows = gathers_ ? scratch.take<const T*>(padded_rows) : nullptr;
-    for (int64_t row = 0; gathers_ && row < padded_rows; ++row) patch_rows[row] = patches + row * words * kPerWord<T>;
-    const int64_t segments = gathers_ ? 1 : taps, segment_depth = gathers_ ? words : width_ / kPerWord<T>;
+    const T *images = args.in<T>(0), *padding = stencil_.padding<T>();
+    for_pixels(phase, rows, [&](int64_t row, const Stencil::Pixel& pixel) {
+      starts[row] = stencil_.target_start(phase, pixel);
+      const T** source = sources + row / kTileRows * segments * kTileRows + row % kTileRows;
+      for (int64_t segment = 0; segment < segments; ++segment) {
+        source[segment * kTileRows] = gathers_ ? patches + row * words * kPerWord<T>
+                                               : stencil_.source_pixel(images, padding, pixel, phase.taps[segment]);
+      }
+    });
+
     // A block of depth is several whole segments, or an equal part of one.
     const int64_t segments_per_block = std::max<int64_t>(1, kBlockDepth / std::max<int64_t>(segment_depth, 1));
     const int64_t parts = std::max<int64_t>(1, ceil_div(segment_depth, kBlockDepth));
@@ -142,25 +160,26 @@ class DenseConvolution {
     for (int64_t index = panel_range.begin; index < panel_range.end; ++index) {
       const Panel panel = panel_at(phase_index, index);
       if (gathers_ && (index == panel_range.begin || panel.first == 0))
-        gather_patches(sources, taps, padded_rows, panel.group, patches);
+        gather_patches(images, phase, rows, panel.group, patches);
       const Word* weights = args.in<Word>(1) + panel.start;
       for (int64_t block = 0; block < blocks * parts; ++block) {
         const Range run = part_of(segments, blocks, block / parts), part = part_of(segment_depth, parts, block % parts);
         const Word* next = weights + packed_size(run.size() * part.size(), panel.columns);
         const auto product = [&]<typename Out>(Out* output) {
-          return PanelProduct<T, Out>{.rows = rows.size(),
-                                      .columns = panel.columns,
-                                      .left = gathers_ ? patch_rows : sources + run.begin * kTileRows,
-                                      .tile_step = segments * kTileRows,
-                                      .segments = run.size(),
-                                      .segment_depth = part.size(),
-                                      .left_offset = part.begin + (gathers_ ? 0 : panel.group * segment_depth),
-                                      .panel = weights,
-                                      .resume = block > 0 ? partial : nullptr,
-                                      .resume_stride = kPanelColumns,
-                                      .output = output,
-                                      .upcoming = next,
-                                      .upcoming_bytes = (next - weights) * int64_t{sizeof(Word)}};
+          return PanelProduct<T, Out>{
+              .rows = rows.size(),
+              .columns = panel.columns,
+              .left = sources + run.begin * kTileRows,
+              .tile_step = segments * kTileRows,
+              .segments = run.size(),
+              .segment_depth = part.size(),
+              .left_offset = part.begin + (gathers_ ? 0 : panel.group * subgroups_ * segment_depth),
+              .panel = weights,
+              .groups = subgroups_,
+              .resume = block > 0 ? partial : nullptr,
+
+              .output = output,
+              .upcoming = weights_to_prefetch(weights, next - weights)};
         };
         const int64_t first_column = panel.group * columns_ + panel.first;
         const auto epilogue = EpilogueOperands<T>::of(epilogue_, args);
@@ -184,7 +203,7 @@ class DenseConvolution {
   Stencil stencil_;
   bool transposed_;
   Epilogue epilogue_;
-  int64_t taps_, groups_, width_, columns_;
+  int64_t taps_, subgroups_, groups_, width_, columns_;
   bool gathers_;
   std::vector<int64_t> phase_starts_;
   int64_t packed_words_ = 0;

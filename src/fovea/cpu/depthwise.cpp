@@ -18,6 +18,7 @@ struct Patch {
   int64_t starts[kOutputs];
   const T** sources;
   const Phase* phase;
+  int64_t ahead;  // to the next patch, whose lower rows are new to the cache
 
   // Calls `visit(output, tap, input values)` for every product.
   template <typename Visit>
@@ -26,6 +27,8 @@ struct Patch {
       FOVEA_UNROLL
       for (int input = 0; input < (kHeight + 2) * (kWidth + 2); ++input) {
         const Floats values = load(sources[input] + channel, count);
+        if (input >= 2 * (kWidth + 2) && input % (kWidth + 2) >= 2)
+          __builtin_prefetch(sources[input] + ahead + channel);
         FOVEA_UNROLL
         for (int tap = 0; tap < 9; ++tap) {
           const int y = input / (kWidth + 2) - tap / 3, x = input % (kWidth + 2) - tap % 3;
@@ -71,6 +74,7 @@ class Depthwise {
                 FOVEA_UNROLL
                 for (int i = 0; i < Part::kOutputs; ++i) {
                   if (patch.starts[i] < 0) continue;
+                  __builtin_prefetch(output + patch.starts[i] + patch.ahead + c);
                   const Floats result = epilogue.finish(sums[i], patch.starts[i] + c, c, count);
                   store(output + patch.starts[i] + c, epilogue.activation == Activation::gelu ? gelu(result) : result,
                         count);
@@ -98,6 +102,7 @@ class Depthwise {
               Floats grads[Part::kOutputs], nine[9]{};
               FOVEA_UNROLL
               for (int i = 0; i < Part::kOutputs; ++i) {
+                __builtin_prefetch(output_grad + patch.starts[i] + patch.ahead + c);
                 grads[i] = patch.starts[i] < 0 ? Floats{} : load(output_grad + patch.starts[i] + c, count);
               }
               const auto add = [&](int64_t tap, Floats values) {
@@ -127,7 +132,7 @@ class Depthwise {
   FOVEA_INLINE void for_patches(const T* images, const Phase& phase, Range strip_range, const Body& body) const {
     Scratch scratch;
     const int64_t inputs = Part::kIs3x3 ? (kHeight + 2) * (kWidth + 2) : std::ssize(phase.taps);
-    Part patch{.sources = scratch.take<const T*>(inputs), .phase = &phase};
+    Part patch{.sources = scratch.take<const T*>(inputs), .phase = &phase, .ahead = kWidth * spacing_ * channels_};
     const int64_t per_image = patches(phase.height, kHeight), per_strip = patches(phase.width, kWidth);
     const T* padding = stencil_.padding<T>();
     for (int64_t strip = strip_range.begin; strip < strip_range.end; ++strip) {

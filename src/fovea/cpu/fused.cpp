@@ -15,7 +15,7 @@ namespace {
 using Kind = Fused::Instruction::Kind;
 using Index = std::array<int64_t, Shape::kMaxRank>;
 
-constexpr int64_t kTileBytes = 2048;
+constexpr int64_t kTileBytes = 4096;
 // A tile's slack lets a row end in a whole vector, and keeps registers out of each other's cache sets.
 constexpr int64_t kRegisterBytes = kTileBytes + 64;
 
@@ -137,9 +137,9 @@ class TiledLoop {
 
     Access source;
     void (*gather)(T*, const void*, int64_t, int64_t, int64_t, int64_t) = nullptr;
-    bool is_uniform = false;  // one value for the whole tile
-    bool is_kept = false;     // the same for many tiles, so it has a register of its own
-    bool is_direct = false;   // can be read where it lies
+    int64_t period = 0;      // if not 0, a power of two: the tile repeats after so many values
+    bool is_kept = false;    // the same for many tiles, so it has a register of its own
+    bool is_direct = false;  // can be read where it lies
 
     TileFunction function = nullptr;
     std::array<int, 3> operands{};
@@ -202,11 +202,36 @@ class TiledLoop {
     const int64_t row_stride = operation.source.strides[row_axis_],
                   column_stride = operation.source.strides[row_axis_ + 1];
     const bool one_row = tile_[row_axis_] == 1;
-    operation.is_uniform = column_stride == 0 && (one_row || row_stride == 0);
+    const int64_t columns = sizes_[row_axis_ + 1];
+    if (column_stride == 0 && (one_row || row_stride == 0)) {
+      operation.period = 1;
+    } else if (!one_row && row_stride == 0 && std::has_single_bit<uint64_t>(columns)) {
+      operation.period = columns;
+    }
     operation.is_direct =
         dtype == dtype_of<T>() && column_stride == 1 && (one_row || row_stride == sizes_[row_axis_ + 1]);
-    operation.is_kept = operation.source.strides[fastest_axis_] == 0 || operation.is_uniform;
+    operation.is_kept = operation.source.strides[fastest_axis_] == 0 || operation.period > 0;
     return operation;
+  }
+
+  // Turns a sum into a multiply-add if nothing else reads one of its terms, a product.
+  void absorb_product(const Fused& loop, int index, Operation& sum) {
+    const auto applies = [&](int value, std::string_view name) {
+      return loop.instructions[value].function && loop.instructions[value].function->name == name;
+    };
+    for (int side = 0; side < 2 && applies(index, "add"); ++side) {
+      const int term = sum.operands[side];
+      int64_t readers = std::count_if(loop.outputs.begin(), loop.outputs.end(),
+                                      [&](const auto& output) { return output.value == term; });
+      for (const Fused::Instruction& other : loop.instructions)
+        readers += std::count(other.operands.begin(), other.operands.end(), term);
+      if (!applies(term, "multiply") || readers > 1) continue;
+      Operation& product = operations_[term];
+      sum.function = multiply_add_function(loop.compute_type);
+      sum.operands = {product.operands[0], product.operands[1], sum.operands[1 - side]};
+      product.function = nullptr;
+      return;
+    }
   }
 
   void translate(const Fused& loop, const Specs& inputs) {
@@ -218,13 +243,14 @@ class TiledLoop {
         if (!operation.is_kept && operation.source.strides[row_axis_ + 1] == 1) streams_.push_back({false, index});
       } else if (instruction.kind == Kind::constant) {
         operation.constant = static_cast<T>(instruction.constant);
-        operation.is_uniform = operation.is_kept = true;
+        operation.period = 1;
+        operation.is_kept = true;
       } else {
         operation.function = tile_function(instruction, loop.compute_type);
-        for (size_t i = 0; i < 3; ++i) {
+        for (size_t i = 0; i < 3; ++i)
           operation.operands[i] = instruction.operands[std::min(i, instruction.operands.size() - 1)];
-          operations_[operation.operands[i]].last_use = index;
-        }
+        absorb_product(loop, index, operation);
+        for (const int operand : operation.operands) operations_[operand].last_use = index;
         weight_ += instruction.function->cost >= 10;
       }
       operations_.push_back(operation);
@@ -238,7 +264,7 @@ class TiledLoop {
       output.scatter = visit_dtype(stored.spec.dtype, []<typename Stored>(Stored) { return &scatter<T, Stored>; });
       Operation& producer = operations_[stored.value];
       producer.last_use = std::numeric_limits<int>::max();
-      producer.is_uniform = false;
+      producer.period = 0;
       if (stored.reduction) {
         output.reducer = {*stored.reduction};
         output.slot = slots_++;
@@ -257,6 +283,7 @@ class TiledLoop {
     for (size_t index = 0; index < operations_.size(); ++index) {
       Operation& operation = operations_[index];
       if (operation.kind == Kind::apply) {
+        if (!operation.function) continue;
         if (next_stream < streams_.size()) operation.prefetches = static_cast<int>(next_stream++);
         for (const int operand : operation.operands) {
           const Operation& earlier = operations_[operand];
@@ -285,10 +312,12 @@ class TiledLoop {
       for (size_t index = 0; index < loop.operations_.size(); ++index) {
         const Operation& operation = loop.operations_[index];
         T* values = slot(operation.slot);
-        states_[index] = {{reinterpret_cast<char*>(values), operation.is_uniform ? 0 : kVectorBytes}};
+        states_[index] = {
+            {reinterpret_cast<char*>(values),
+             operation.period > 0 ? std::max<int64_t>(operation.period * sizeof(T), kVectorBytes) - 1 : -1}};
         states_[index].writes_directly = operation.direct_output >= 0 && !is_needed_later(index);
         if (operation.kind == Kind::constant) {
-          std::fill_n(values, operation.is_uniform ? kLanesOf<T> : kTileBytes / sizeof(T), operation.constant);
+          std::fill_n(values, operation.period > 0 ? kLanesOf<T> : kTileBytes / sizeof(T), operation.constant);
         }
       }
     }
@@ -356,7 +385,7 @@ class TiledLoop {
       return static_cast<char*>(arrays[access.array]) + element_of(access) * access.element_bytes;
     }
 
-    TileOperand upcoming(int stream) const {
+    Upcoming upcoming(int stream) const {
       if (stream < 0) return {registers_, 0};
       const auto [is_output, index] = loop_.streams_[stream];
       const Access& access = is_output ? loop_.outputs_[index].target : loop_.operations_[index].source;
@@ -375,8 +404,11 @@ class TiledLoop {
       state.values.data = reinterpret_cast<char*>(slot(load.slot));
       if (load.is_kept && state.gathered_from == from && state.gathered_count >= count) return;
       const int64_t* strides = load.source.strides.data() + loop_.row_axis_;
-      load.gather(slot(load.slot), from, load.is_uniform ? 1 : rows, load.is_uniform ? 1 : columns, strides[0],
-                  strides[1]);
+      if (load.period > 0) {
+        columns = load.period;
+        rows = load.period == 1 ? 1 : ceil_div(kLanesOf<T>, columns);
+      }
+      load.gather(slot(load.slot), from, rows, columns, strides[0], strides[1]);
       state.gathered_from = from;
       state.gathered_count = count;
     }
@@ -386,7 +418,7 @@ class TiledLoop {
       State* state = states_;
       for (const Operation& operation : loop_.operations_) {
         if (operation.kind == Kind::load) load_tile(operation, *state, rows, columns);
-        if (operation.kind == Kind::apply) {
+        if (operation.function) {
           char* result = state->writes_directly && count % kLanesOf<T> == 0
                              ? address(loop_.outputs_[operation.direct_output].target, args_.outputs)
                              : reinterpret_cast<char*>(slot(operation.slot));

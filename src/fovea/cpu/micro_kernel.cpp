@@ -12,36 +12,51 @@ FOVEA_INLINE Floats multiply_add(Floats sum, Floats left, Floats right) {
 }
 
 // Rows from `first_row` to `end_row`, `kRows` at a time. Only the last vector of columns can be partial.
-template <typename T, typename Out, int kRows, int kVectors>
-void multiply_tiles(const PanelProduct<T, Out>& p, int64_t first_row, int64_t end_row) {
-  const int64_t last_count = p.columns - (kVectors - 1) * kLanes;
+template <typename T, typename Out, int kRows, int kVectors, int kGroups = 1>
+[[gnu::flatten]] void multiply_tiles(const PanelProduct<T, Out>& p, int64_t first_row, int64_t end_row) {
+  const int64_t last_count = kGroups > 1 ? kLanes : p.columns - (kVectors - 1) * kLanes;
   const auto count = [&](int v) { return v == kVectors - 1 ? last_count : kLanes; };
   const int64_t depth = p.segments * p.segment_depth, step = p.left_step * sizeof(Word);
-  const int64_t upcoming_step =
-      std::min<int64_t>(64, ceil_div(p.upcoming_bytes, std::max<int64_t>(1, ceil_div(p.rows, kTileRows) * depth)));
+  const int64_t group_step = p.segment_depth * sizeof(Word);
+  const auto upcoming_step =
+      p.upcoming ? std::min<int64_t>(64, ceil_div(kVectors * kVectorBytes, ceil_div(p.rows, kTileRows))) : 0;
   const char* upcoming =
       static_cast<const char*>(p.upcoming ? p.upcoming : p.panel) + first_row / kTileRows * depth * upcoming_step;
+  const T* const* tile = p.left + first_row / kTileRows * p.tile_step;
 
-  for (int64_t row = first_row; row < end_row; row += kTileRows) {
-    const int64_t rows = std::min<int64_t>(kRows, end_row - row);
-    int64_t starts[kRows];
+  for (int64_t row = first_row; row < end_row; row += kTileRows, tile += p.tile_step) {
+    int64_t indices[kRows], starts[kRows];
     Floats sums[kRows][kVectors];
-    FOVEA_UNROLL
-    for (int r = 0; r < kRows; ++r) {
-      const int64_t index = row + std::min<int64_t>(r, rows - 1);
-      starts[r] = (p.row_starts ? p.row_starts[index] : index * p.output_stride) + p.first_column;
+    const auto for_all = [](const auto& body) __attribute__((always_inline)) {
       FOVEA_UNROLL
-      for (int v = 0; v < kVectors; ++v) {
-        sums[r][v] = p.resume ? load(p.resume + index * p.resume_stride + v * kLanes, count(v))
-                              : p.epilogue.start(p.first_column + v * kLanes, count(v));
-        if (v * kLanes * sizeof(Out) % 64 != 0) continue;
-        __builtin_prefetch(p.output + starts[r] + v * kLanes, 1);
-        if (p.epilogue.residual) __builtin_prefetch(p.epilogue.residual + starts[r] + v * kLanes);
-      }
+      for (int i = 0; i < kRows * kVectors; ++i) body(i / kVectors, i % kVectors);
+    };
+    const auto prefetch = [&](const Out* array) __attribute__((always_inline)) {
+      for_all([&](int r, int v) {
+        if (v * kLanes * sizeof(Out) % 64 == 0) __builtin_prefetch(array + starts[r] + v * kLanes);
+      });
+    };
+    FOVEA_UNROLL
+    for (int r = 0; r < kRows; ++r) indices[r] = std::min(row + r, end_row - 1);
+    if (p.row_starts) {
+      FOVEA_UNROLL
+      for (int r = 0; r < kRows; ++r) starts[r] = p.row_starts[indices[r]] + p.first_column;
+      prefetch(p.output);
+    } else {
+      FOVEA_UNROLL
+      for (int r = 0; r < kRows; ++r) starts[r] = indices[r] * p.output_stride + p.first_column;
+    }
+    if (p.epilogue.residual) prefetch(p.epilogue.residual);
+    if (p.resume) {
+      for_all([&](int r, int v) { sums[r][v] = load(p.resume + indices[r] * kPanelColumns + v * kLanes); });
+    } else {
+      for_all([&](int r, int v) {
+        sums[r][v] = r == 0 ? p.epilogue.start(p.first_column + v * kLanes, count(v)) : sums[0][v];
+      });
     }
 
     const auto* right = reinterpret_cast<const float*>(p.panel);
-    const T* const* pointers = p.left + row / kTileRows * p.tile_step;
+    const T* const* pointers = tile;
     for (int64_t segment = 0; segment < p.segments; ++segment, pointers += kTileRows) {
       const char* left[kRows];
       FOVEA_UNROLL
@@ -53,13 +68,11 @@ void multiply_tiles(const PanelProduct<T, Out>& p, int64_t first_row, int64_t en
         Floats columns[kVectors];
         FOVEA_UNROLL
         for (int v = 0; v < kVectors; ++v) columns[v] = load(right + v * kLanes);
-        FOVEA_UNROLL
-        for (int r = 0; r < kRows; ++r) {
+        for_all([&](int r, int v) {
           float word;
-          std::memcpy(&word, left[r] + offset, sizeof word);
-          FOVEA_UNROLL
-          for (int v = 0; v < kVectors; ++v) sums[r][v] = multiply_add<T>(sums[r][v], splat(word), columns[v]);
-        }
+          std::memcpy(&word, left[r] + offset + v * kGroups / kVectors * group_step, sizeof word);
+          sums[r][v] = multiply_add<T>(sums[r][v], splat(word), columns[v]);
+        });
         offset += step;
       }
     }
@@ -67,26 +80,18 @@ void multiply_tiles(const PanelProduct<T, Out>& p, int64_t first_row, int64_t en
     // A missing row repeats the last one's place, so going backwards lets the real row be written last.
     const EpilogueOperands<Out> epilogue = p.epilogue;
     Out* const output = p.output;
-    const int64_t first_column = p.first_column;
-    const auto store_all = [&](const auto& finish) __attribute__((always_inline)) {
-      FOVEA_UNROLL
-      for (int r = kRows - 1; r >= 0; --r) {
-        FOVEA_UNROLL
-        for (int v = 0; v < kVectors; ++v) store(output + starts[r] + v * kLanes, finish(sums[r][v], r, v), count(v));
-      }
-    };
     if (epilogue.residual) {
-      FOVEA_UNROLL
-      for (int r = 0; r < kRows; ++r) {
-        FOVEA_UNROLL
-        for (int v = 0; v < kVectors; ++v) sums[r][v] += load(epilogue.residual + starts[r] + v * kLanes, count(v));
-      }
+      for_all([&](int r, int v) { sums[r][v] += load(epilogue.residual + starts[r] + v * kLanes, count(v)); });
     }
-    if (epilogue.activation == Activation::none) {
-      store_all([](Floats sum, int, int) { return sum; });
-    } else {
-      store_all([&](Floats sum, int, int v) { return epilogue.activate(sum, first_column + v * kLanes, count(v)); });
+    if (epilogue.activation == Activation::relu) {
+      for_all([&](int r, int v) { sums[r][v] = relu(sums[r][v]); });
+    } else if (epilogue.activation == Activation::prelu) {
+      for_all([&](int r, int v) {
+        sums[r][v] = prelu(sums[r][v], load(epilogue.slope + p.first_column + v * kLanes, count(v)));
+      });
     }
+    for_all(
+        [&](int r, int v) { store(output + starts[kRows - 1 - r] + v * kLanes, sums[kRows - 1 - r][v], count(v)); });
   }
 }
 
@@ -137,6 +142,8 @@ FOVEA_INLINE Words load_words(const From* from, int64_t count) {
 
 template <typename T, typename Out>
 void PanelProduct<T, Out>::run() const {
+  if (groups == 2) return multiply_tiles<T, Out, kTileRows, kPanelVectors, 2>(*this, 0, rows);
+  if (groups > 2) return multiply_tiles<T, Out, kTileRows, kPanelVectors, kPanelVectors>(*this, 0, rows);
   const int64_t left_over = rows % kTileRows, whole = left_over > 4 ? rows : rows - left_over;
   multiply_rows<T, Out, kTileRows>(*this, 0, whole);
   (left_over > 2 ? multiply_rows<T, Out, 4> : multiply_rows<T, Out, 2>)(*this, whole, rows);
@@ -191,11 +198,11 @@ void multiply_packed(MatrixView<const float> left, const Word* packed, int64_t r
                                .segment_depth = depth,
                                .left_step = left.column_stride,
                                .panel = packed + first * depth,
-                               .resume = add ? result + first : nullptr,
-                               .resume_stride = result_stride,
+
                                .output = result,
                                .output_stride = result_stride,
-                               .first_column = first}
+                               .first_column = first,
+                               .epilogue = {.residual = add ? result : nullptr}}
         .run();
   }
 }

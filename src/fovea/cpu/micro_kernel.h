@@ -28,19 +28,20 @@ struct PanelProduct {
   const T* const* left = nullptr;
   int64_t tile_step = kTileRows, segments = 1, segment_depth = 0, left_offset = 0, left_step = 1;
   const Word* panel = nullptr;
+  // A whole panel may hold 2 or kPanelVectors narrow groups, whose left operands follow each other in each segment.
+  int64_t groups = 1;
 
-  // Sums start from `resume` (float32, `resume_stride` apart) if that is set, else from the bias.
+  // Sums start from `resume` (float32, kPanelColumns apart) if that is set, else from the bias.
   const float* resume = nullptr;
-  int64_t resume_stride = 0;
+
   // Row r goes to output + row_starts[r] + first_column, or without the table to r * output_stride + first_column.
   Out* output = nullptr;
   const int64_t* row_starts = nullptr;
   int64_t output_stride = 0, first_column = 0;
   EpilogueOperands<Out> epilogue;
 
-  // Memory to bring into the second-level cache meanwhile: the next panel, which may be far away.
+  // As much memory as the panel takes, to bring into the second-level cache meanwhile.
   const void* upcoming = nullptr;
-  int64_t upcoming_bytes = 0;
 
   void run() const;
 };
@@ -78,6 +79,19 @@ struct Panels {
     return {group, first, panel_columns(columns, first), group * packed_size(depth, columns) + first * depth};
   }
 };
+
+// How many of a forward convolution's groups fill a panel together.
+inline int64_t groups_per_panel(const ImageConvolution& convolution) {
+  const ConvGeometry& g = convolution.geometry;
+  const int64_t columns = g.out_channels / g.groups, width = g.in_channels / g.groups, groups = kPanelColumns / columns;
+  const bool fits = columns % kLanes == 0 && groups * columns == kPanelColumns && g.groups % groups == 0;
+  return fits && !convolution.transposed() && width % 8 == 0 && width <= kPanelColumns ? groups : 1;
+}
+
+// Packed weights are used in the order in which they lie. Memory needs some microseconds' notice.
+inline const Word* weights_to_prefetch(const Word* block, int64_t words) {
+  return block + std::max<int64_t>(words, 8192);
+}
 
 // Row pointers for a left operand that was packed as a right one, in strips one vector wide and `strip` words apart.
 // Its `left_step` is kLanes.

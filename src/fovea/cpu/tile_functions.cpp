@@ -11,20 +11,21 @@ namespace fovea::cpu {
 namespace {
 
 template <typename T, typename Function>
-void apply_to_tile(void* result, const TileOperand* operands, int64_t vectors, TileOperand upcoming) {
+[[gnu::flatten]] void apply_to_tile(void* result, const TileOperand* operands, int64_t vectors, Upcoming upcoming) {
   using V = Vector<T>;
-  TileOperand a = operands[0], b = operands[1], c = operands[2];
-  const auto next = [](TileOperand& operand) {
-    return load(reinterpret_cast<const T*>(std::exchange(operand.data, operand.data + operand.step)));
-  };
-  for (T *to = static_cast<T*>(result), *end = to + vectors * kLanesOf<T>; to != end; to += kLanesOf<T>) {
-    __builtin_prefetch(std::exchange(upcoming.data, upcoming.data + upcoming.step));
+  const TileOperand a = operands[0], b = operands[1], c = operands[2];
+  for (int64_t offset = 0; offset < vectors * kVectorBytes; offset += kVectorBytes) {
+    const auto at = [&](const TileOperand& operand) {
+      return load(reinterpret_cast<const T*>(operand.data + (offset & operand.mask)));
+    };
+    T* to = reinterpret_cast<T*>(static_cast<char*>(result) + offset);
+    if (upcoming.step != 0) __builtin_prefetch(std::exchange(upcoming.data, upcoming.data + upcoming.step));
     if constexpr (std::is_invocable_v<Function, V>) {
-      store(to, Function()(next(a)));
+      store(to, Function()(at(a)));
     } else if constexpr (std::is_invocable_v<Function, V, V>) {
-      store(to, Function()(next(a), next(b)));
+      store(to, Function()(at(a), at(b)));
     } else {
-      store(to, Function()(next(a), next(b), next(c)));
+      store(to, Function()(at(a), at(b), at(c)));
     }
   }
 }
@@ -114,8 +115,8 @@ struct Functions {
         {"erf", of([](V a) { return a != a ? a : vector(array(a).erf()); })},
         {"sigmoid", of([](V a) { return T{1} / (T{1} + exponential(-a)); })},
         {"softplus", of([](V a) { return larger(a, V{}) + vector(array(exponential(-absolute(a))).log1p()); })},
-        {"relu", of([](V a) { return a < 0 ? V{} : a; })},
-        {"prelu", of([](V a, V b) { return a > 0 ? a : a * b; })},
+        {"relu", of([](V a) { return relu(a); })},
+        {"prelu", of([](V a, V b) { return prelu(a, b); })},
         {"gelu", of([](V a) { return a * below(a); })},
         {"gelu_slope",
          of([](V a) { return below(a) + a * bell(a) * T(std::numbers::inv_sqrtpi / std::numbers::sqrt2); })},
@@ -128,6 +129,12 @@ struct Functions {
 };
 
 }  // namespace
+
+TileFunction multiply_add_function(DType compute_type) {
+  if (compute_type == DType::float64)
+    return Functions<double>::of([](Doubles a, Doubles b, Doubles c) { return a * b + c; });
+  return Functions<float>::of([](Floats a, Floats b, Floats c) { return a * b + c; });
+}
 
 TileFunction tile_function(const Fused::Instruction& instruction, DType compute_type) {
   const std::string_view name = instruction.function->name;

@@ -42,6 +42,14 @@ FOVEA_INLINE NormalDistribution normal_distribution(Floats x) {
   return {x < 0 ? tail : 1.0F - tail, bell};
 }
 
+template <typename V>
+FOVEA_INLINE V relu(V x) {
+  return x < 0 ? V{} : x;
+}
+template <typename V>
+FOVEA_INLINE V prelu(V x, V slope) {
+  return x > 0 ? x : x * slope;
+}
 FOVEA_INLINE Floats gelu(Floats x) { return x * normal_distribution(x).below; }
 
 template <typename T>
@@ -62,16 +70,12 @@ struct EpilogueOperands {
     return bias ? load(bias + channel, count) : Floats{};
   }
 
-  // For ReLU and PReLU; GELU is left to the kernels that have room for it.
-  FOVEA_INLINE Floats activate(Floats sum, int64_t channel, int64_t count) const {
-    if (activation == Activation::relu) return sum < 0 ? Floats{} : sum;
-    if (activation == Activation::prelu) return sum > 0 ? sum : sum * load(slope + channel, count);
-    return sum;
-  }
-
-  // What follows the bias. `element` indexes the output.
+  // What follows the bias, but for GELU, which is left to the kernels that have room for it. `element` indexes the
+  // output.
   FOVEA_INLINE Floats finish(Floats sum, int64_t element, int64_t channel, int64_t count) const {
-    return activate(residual ? sum + load(residual + element, count) : sum, channel, count);
+    if (residual) sum += load(residual + element, count);
+    if (activation == Activation::relu) return relu(sum);
+    return activation == Activation::prelu ? prelu(sum, load(slope + channel, count)) : sum;
   }
 };
 

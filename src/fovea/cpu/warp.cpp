@@ -16,39 +16,49 @@ struct Image {
 // The four pixels around the point that an output pixel is sampled at. One outside the image weighs nothing.
 template <typename Real>
 struct Corners {
-  int count = 0;
   int64_t start[4];
   Real weight[4];
-
-  Corners(const Image& image, const Real* matrix, int64_t out_y, int64_t out_x) {
-    const Real u = Real(2 * out_x + 1) / image.width - 1, v = Real(2 * out_y + 1) / image.height - 1;
-    const Real x = ((matrix[0] * u + matrix[1] * v + matrix[2] + 1) * image.width - 1) / 2;
-    const Real y = ((matrix[3] * u + matrix[4] * v + matrix[5] + 1) * image.height - 1) / 2;
-    if (!(x > -1 && x < image.width && y > -1 && y < image.height)) return;
-    const auto left = static_cast<int64_t>(std::floor(x)), top = static_cast<int64_t>(std::floor(y));
-    for (int64_t row = std::max<int64_t>(top, 0); row < std::min(top + 2, image.height); ++row) {
-      for (int64_t column = std::max<int64_t>(left, 0); column < std::min(left + 2, image.width); ++column) {
-        start[count] = (row * image.width + column) * image.channels;
-        weight[count++] = (1 - std::abs(y - row)) * (1 - std::abs(x - column));
-      }
-    }
-  }
 };
+
+template <typename Real, typename Body>
+FOVEA_INLINE void for_row(const Image image, const Real* matrix, int64_t out_y, const Body& body) {
+  const Real width = image.width, height = image.height, u = 1 / width - 1, v = (2 * out_y + 1) / height - 1;
+  const Real first_x = ((matrix[0] * u + matrix[1] * v + matrix[2] + 1) * width - 1) / 2, step_x = matrix[0];
+  const Real first_y = ((matrix[3] * u + matrix[4] * v + matrix[5] + 1) * height - 1) / 2,
+             step_y = matrix[3] * height / width;
+  for (int64_t out_x = 0; out_x < image.width; ++out_x) {
+    const Real x = first_x + step_x * out_x, y = first_y + step_y * out_x;
+    const bool is_near = x > -1 && x < width && y > -1 && y < height;
+    const int64_t left = is_near ? static_cast<int64_t>(std::floor(x)) : -2,
+                  top = is_near ? static_cast<int64_t>(std::floor(y)) : -2;
+    const Real across = x - std::floor(x), down = y - std::floor(y);
+    Corners<Real> corners;
+    FOVEA_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const uint64_t row = top + i / 2, column = left + i % 2;
+      const bool is_inside = row < image.height && column < image.width;
+      corners.start[i] = is_inside ? (row * image.width + column) * image.channels : 0;
+      corners.weight[i] = is_inside ? (i / 2 ? down : 1 - down) * (i % 2 ? across : 1 - across) : 0;
+    }
+    body(out_x, corners);
+  }
+}
 
 template <typename T>
 void sample(int64_t batch, const Image& image, const T* input, const Wide<T>* matrices, T* output) {
   parallel_ranges(batch * image.height, 16 * image.width, [&](Range rows) {
+    const int64_t channels = image.channels;
     for (int64_t row = rows.begin; row < rows.end; ++row) {
-      const int64_t n = row / image.height;
-      const T* from = input + n * image.size();
-      for (int64_t x = 0; x < image.width; ++x) {
-        const Corners corners(image, matrices + 6 * n, row - n * image.height, x);
-        for_vectors<T>(image.channels, [&](int64_t c, auto count) {
-          Vector<T> total{};
-          for (int i = 0; i < corners.count; ++i) total += corners.weight[i] * load(from + corners.start[i] + c, count);
-          store(output + (row * image.width + x) * image.channels + c, total, count);
-        });
-      }
+      const T* from = input + row / image.height * image.size();
+      T* to = output + row * image.width * channels;
+      for_row(image, matrices + row / image.height * 6, row % image.height, [=](int64_t x, const auto& corners) {
+        for (int64_t c = 0; c < channels; ++c) {
+          Wide<T> total = 0;
+          FOVEA_UNROLL
+          for (int i = 0; i < 4; ++i) total += corners.weight[i] * from[corners.start[i] + c];
+          to[x * channels + c] = static_cast<T>(total);
+        }
+      });
     }
   });
 }
@@ -59,12 +69,13 @@ void spread(int64_t batch, const Image& image, const T* input, const Wide<T>* ma
     Scratch scratch;
     auto* totals = scratch.take<Wide<T>>(image.size());
     std::fill_n(totals, image.size(), 0);
-    for (int64_t pixel = 0; pixel < image.height * image.width; ++pixel) {
-      const Corners corners(image, matrices + 6 * n, pixel / image.width, pixel % image.width);
-      const T* from = input + n * image.size() + pixel * image.channels;
-      for (int i = 0; i < corners.count; ++i) {
-        for (int64_t c = 0; c < image.channels; ++c) totals[corners.start[i] + c] += corners.weight[i] * from[c];
-      }
+    for (int64_t y = 0; y < image.height; ++y) {
+      for_row(image, matrices + 6 * n, y, [&](int64_t x, const auto& corners) {
+        const T* from = input + n * image.size() + (y * image.width + x) * image.channels;
+        for (int i = 0; i < 4; ++i) {
+          for (int64_t c = 0; c < image.channels; ++c) totals[corners.start[i] + c] += corners.weight[i] * from[c];
+        }
+      });
     }
     convert(totals, output + n * image.size(), image.size());
   });

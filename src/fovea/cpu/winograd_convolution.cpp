@@ -16,8 +16,9 @@ class WinogradConvolution {
       : tiling_(convolution.geometry, convolution.transposed()),
         transposed_(convolution.transposed()),
         epilogue_(convolution.epilogue),
-        groups_(convolution.geometry.groups),
-        width_(tiling_.stencil.source.channels / groups_),
+        subgroups_(groups_per_panel(convolution)),
+        groups_(convolution.geometry.groups / subgroups_),
+        width_(tiling_.stencil.source.channels / convolution.geometry.groups),
         depth_(width_ / kPerWord<T>),
         panels_{groups_, tiling_.stencil.target.channels / groups_, W::kPositions * depth_} {}
 
@@ -54,7 +55,7 @@ class WinogradConvolution {
     // More tiles at once pay for weights that do not fit in the cache. Tasks that share tiles each transform them.
     const int64_t threads = thread_count(), row_tiles = ceil_div(tiling_.count, kTileRows);
     const int64_t panels_per_task =
-        groups_ > 1 ? panels_.per_group() * ceil_div(kGroupedChannels, width_) : panels_.count();
+        groups_ > 1 ? panels_.per_group() * ceil_div(kGroupedChannels, span()) : panels_.count();
     const bool weights_are_far = packed_words() / panels_.count() * panels_per_task > 160'000;
     int64_t blocks = ceil_div(row_tiles, weights_are_far ? 11 : 16 / kTile),
             parts = ceil_div(panels_.count(), panels_per_task);
@@ -77,17 +78,24 @@ class WinogradConvolution {
  private:
   static constexpr int64_t kGroupedChannels = 128;
 
+  // The input channels that one panel reads.
+  int64_t span() const { return subgroups_ * width_; }
+
   void transform_inputs(const T* images, Range tiles, Range channels, T* to, int64_t row_stride,
                         int64_t position_stride) const {
+    const int64_t ahead = channels.begin + 2 * kTile * tiling_.stencil.source.channels;
     Stencil::Pixel tile = Stencil::pixel(tiling_.grid, tiles.begin);
     for (int64_t row = 0; row < tiles.size(); ++row, to += row_stride, Stencil::advance(tiling_.grid, tile)) {
       const T* sources[W::kPositions];
       tiling_.list_sources(images, tile, sources);
       for_vectors(
           channels.size(), [&](int64_t c, auto count) __attribute__((always_inline)) {
+            const auto read = [&](int i) __attribute__((always_inline)) {
+              if (i % W::kSide >= 2) __builtin_prefetch(sources[i] + ahead + c);
+              return load(sources[i] + channels.begin + c, count);
+            };
             transform<W::kInput>(
-                [&](int i) { return load(sources[i] + channels.begin + c, count); },
-                [&](int position, Floats values) { store(to + position * position_stride + c, values); });
+                read, [&](int position, Floats values) { store(to + position * position_stride + c, values); });
           });
     }
   }
@@ -96,6 +104,7 @@ class WinogradConvolution {
                          int64_t position_stride) const {
     const auto epilogue = EpilogueOperands<T>::of(epilogue_, args);
     T* output = args.out<T>();
+    const int64_t ahead = 2 * kTile * tiling_.stencil.target.channels;
     Stencil::Pixel tile = Stencil::pixel(tiling_.grid, tiles.begin);
     for (int64_t row = 0; row < tiles.size(); ++row, sums += kPanelColumns, Stencil::advance(tiling_.grid, tile)) {
       int64_t starts[kTile * kTile];
@@ -106,6 +115,7 @@ class WinogradConvolution {
             const Floats bias = epilogue.start(channel, count);
             const auto write = [&](int i, Floats values) __attribute__((always_inline)) {
               if (starts[i] < 0) return;
+              __builtin_prefetch(output + starts[i] + ahead + channel);
               store(output + starts[i] + channel, epilogue.finish(values + bias, starts[i] + channel, channel, count),
                     count);
             };
@@ -115,8 +125,8 @@ class WinogradConvolution {
   }
 
   void run_block(const KernelArgs& args, Range tiles, Range panel_range) const {
-    const Range channels{panels_.at(panel_range.begin).group * width_,
-                         (panels_.at(panel_range.end - 1).group + 1) * width_};
+    const Range channels{panels_.at(panel_range.begin).group * span(),
+                         (panels_.at(panel_range.end - 1).group + 1) * span()};
     // The odd cache lines keep positions, and rows, out of each other's cache sets.
     constexpr int64_t kLine = 64 / sizeof(T);
     const int64_t rows = round_up(tiles.size(), kTileRows), row_stride = (ceil_div(channels.size(), kLine) | 1) * kLine;
@@ -138,12 +148,12 @@ class WinogradConvolution {
             .columns = panel.columns,
             .left = left,
             .segment_depth = depth_,
-            .left_offset = (position * input_stride + panel.group * width_ - channels.begin) / kPerWord<T>,
+            .left_offset = (position * input_stride + panel.group * span() - channels.begin) / kPerWord<T>,
             .panel = weights,
+            .groups = subgroups_,
             .output = sums + position * sum_stride,
             .output_stride = kPanelColumns,
-            .upcoming = weights + words,
-            .upcoming_bytes = words * int64_t{sizeof(Word)}}
+            .upcoming = weights_to_prefetch(weights, words)}
             .run();
       }
       const int64_t first = panel.group * panels_.columns + panel.first;
@@ -154,7 +164,7 @@ class WinogradConvolution {
   Tiling<kTile> tiling_;
   bool transposed_;
   Epilogue epilogue_;
-  int64_t groups_, width_, depth_;
+  int64_t subgroups_, groups_, width_, depth_;
   Panels panels_;
 };
 

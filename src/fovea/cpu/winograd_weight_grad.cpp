@@ -61,12 +61,19 @@ class WinogradWeightGrad {
       }
       for_vectors(
           panel.columns, [&](int64_t c, auto count) __attribute__((always_inline)) {
-            const auto read = [&](int64_t step, int i) { return load(sources[step][i] + first_input + c, count); };
+            const auto read = [&](int64_t step, int i) __attribute__((always_inline)) {
+              if (i % W::kSide >= 2)
+                __builtin_prefetch(sources[step][i] + 4 * kTile * tiling_.stencil.source.channels + first_input + c);
+              return load(sources[step][i] + first_input + c, count);
+            };
             transform_and_pack<T, W::kInput>(read, steps, right + c, 0, kRightStride);
           });
       for_vectors(
           rows.size(), [&](int64_t c, auto count) __attribute__((always_inline)) {
-            const auto read = [&](int64_t step, int i) { return load(targets[step][i] + first_output + c, count); };
+            const auto read = [&](int64_t step, int i) __attribute__((always_inline)) {
+              __builtin_prefetch(targets[step][i] + 4 * kTile * tiling_.stencil.target.channels + first_output + c);
+              return load(targets[step][i] + first_output + c, count);
+            };
             transform_and_pack<T, W::kOutputGrad>(read, steps, left + c / kLanes * kStrip, 0, kLeftStride);
           });
     }
@@ -95,8 +102,7 @@ class WinogradWeightGrad {
                                .output = corner,
                                .output_stride = kPanelColumns,
                                .epilogue = {.residual = index > 0 ? corner : nullptr},
-                               .upcoming = right + (position + 1) * kRightStride,
-                               .upcoming_bytes = kRightStride * sizeof(Word)}
+                               .upcoming = right + (position + 1) * kRightStride}
             .run();
       }
     }
