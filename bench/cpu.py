@@ -81,7 +81,9 @@ def compare(case: Case, args: argparse.Namespace, onnx: Path) -> bool:
         all_met &= is_met
         cells = [f"{case.network}, {case.backbone}", f"{case.job}, {case.batch} x {case.size}", precision]
         cells += ["{:.1f} ({})".format(*best[engine]) if engine in best else "" for engine in commands]
-        print("|", " | ".join([*cells, f"{ratio:.2f}", f"{case.target:g}{'' if is_met else ', missed'}"]), "|", flush=True)
+        print(
+            "|", " | ".join([*cells, f"{ratio:.2f}", f"{case.target:g}{'' if is_met else ', missed'}"]), "|", flush=True
+        )
     return all_met
 
 

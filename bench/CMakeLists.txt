@@ -1,0 +1,3 @@
+add_executable(bench_library library.cpp)
+target_link_libraries(bench_library PRIVATE fovea)
+set_target_properties(bench_library PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
