@@ -13,8 +13,10 @@ struct Outcome {
   std::string output, errors;
 };
 
+std::string program_path(const std::string& name) { return FOVEA_BIN_DIR "/fovea-" + name; }
+
 Outcome run(const std::string& program, const Words& flags, int expected_status = 0) {
-  Process process(Words{FOVEA_BIN_DIR "/fovea-" + program} + flags);
+  Process process(Words{program_path(program)} + flags);
   Outcome outcome{process.wait(), process.output(), process.errors()};
   INFO(program, ": ", outcome.errors);
   CHECK(outcome.status == expected_status);
@@ -65,7 +67,7 @@ TEST_CASE("training never starts from random weights unasked") {
   const Words command{"/usr/bin/env",
                       "HF_HUB_OFFLINE=1",
                       "HF_HUB_CACHE=" + (folder / "cache").string(),
-                      FOVEA_BIN_DIR "/fovea-train",
+                      program_path("train"),
                       "--data",
                       write_boxes(folder / "boxes", 2),
                       "--out",
