@@ -165,6 +165,20 @@ TEST_CASE("resuming a finished run saves nothing, mends its files, and scores te
   CHECK(run.train("run").scores[0].scores.mae != mae);
 }
 
+TEST_CASE("a run resumes with test sets whose names are not UTF-8, or are taken") {
+  TinyRun run;
+  run.options.resume = true;
+  run.options.test.clear();
+  for (const char* name : {"caf\xe9", "caf\xe8", kHeldOut})
+    run.options.test.push_back(write_boxes(run.folder / name, 1));
+  run.train("run");
+  run.options.epochs = 4;
+  run.train("run");
+  const History history = run.checkpoint("run").history;
+  CHECK(history.scores.size() == 3);
+  for (const auto& set : history.scores) CHECK(set.second.size() == 4);
+}
+
 TEST_CASE("on another thread count a run resumes, and says that its bits may differ") {
   TinyRun run;
   run.options.resume = true;

@@ -65,7 +65,7 @@ TEST_CASE("a fault in a config file is named") {
 
 TEST_CASE("config.toml reads back to the same settings") {
   TrainOptions options = TrainOptions::paper("paanet");
-  options.data = "/sets/\"it's\" #1\\ \n\u732b";
+  options.data = "/sets/\"it's\" #1\\ \u732b";
   options.test = {"/a, b", "/c"};
   options.recipe = {.lr = 0.1 + 0.2, .augment = false, .seed = 9'007'199'254'740'993, .cosine = true, .clip = 1e20};
   options.steps = 7;

@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "fovea/io/file.h"
+#include "fovea/metrics/escape.h"
 
 namespace fovea {
 namespace {
@@ -42,7 +43,7 @@ ConfigTable convert(const toml::table& table) {
 
 std::string quoted(const std::string& text) {
   std::ostringstream stream;
-  const toml::value<std::string> value(text);
+  const toml::value<std::string> value(printable(text));  // TOML cannot hold bytes that are not UTF-8.
   stream << toml::toml_formatter(value, toml::format_flags::allow_unicode_strings);
   return stream.str();
 }

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "fovea/data/listing.h"
+#include "fovea/metrics/escape.h"
 #include "fovea/training/config_file.h"
 
 namespace fovea {
@@ -40,8 +41,8 @@ Metadata run_identity(const Run& run, const std::string& data_fingerprint, int r
   Metadata identity = model_metadata(options.model);
   for (const Setting& setting : options.recipe.settings()) identity[setting.name] = setting.text();
   // By name alone, so that the files may move.
-  identity["init"] = options.init.filename();
-  identity["backbone-weights"] = std::filesystem::path(options.backbone_weights).filename();
+  identity["init"] = printable(options.init.filename().string());
+  identity["backbone-weights"] = printable(std::filesystem::path(options.backbone_weights).filename().string());
   identity["data"] = data_fingerprint;
   identity["computed_on"] = fmt::format("{}, {}", to_string(run.compute), counted(ranks, "rank"));
   identity["cosine_steps"] = std::to_string(run.schedule.cosine_steps);

@@ -1,12 +1,17 @@
 #include "fovea/training/scoring.h"
 
+#include <set>
+
 #include "fovea/data/image_file.h"
 #include "fovea/data/listing.h"
+#include "fovea/metrics/escape.h"
+#include "fovea/training/history.h"
 
 namespace fovea {
 
 std::vector<DataSet> scan_test_sets(const Paths& folders, const DataFolders& names) {
   std::vector<DataSet> sets;
+  std::set<std::string> keys{kHeldOut};
   for (const std::string& name : distinct_names(folders)) {
     const std::filesystem::path& folder = folders[sets.size()];
     const auto if_inside = [&](const std::filesystem::path& part) {
@@ -14,7 +19,9 @@ std::vector<DataSet> scan_test_sets(const Paths& folders, const DataFolders& nam
       return stays_inside && std::filesystem::is_directory(folder / part) ? part : std::filesystem::path();
     };
     sets.push_back(scan_data_set(folder, {if_inside(names.images), if_inside(names.masks)}));
-    sets.back().name = name;
+    // The name is a key in checkpoints, so it must be valid UTF-8 and no other set's.
+    std::string& key = sets.back().name = printable(name);
+    while (!keys.insert(key).second) key += '+';
   }
   return sets;
 }
