@@ -215,6 +215,16 @@ TEST_CASE("where a library has no kernel, the reference runs") {
   simulation() = {};
 }
 
+TEST_CASE("a kernel that a library cannot launch is passed over, unless all are like it") {
+  const auto product = [](Device device) { return matmul(noise_on(device, 1, {3, 4}), noise_on(device, 2, {4, 5})); };
+  simulation() = {.broken_products = 1};
+  CHECK(relative_error(product(simulate(kSmallGpu)), product(Device::cpu())) < 1e-5);
+  simulation() = {.broken_products = 2};
+  CHECK_THROWS_WITH(product(simulate(kSmallGpu)).to_vector(),
+                    Contains("cublasLtMatmul failed: simulated error\n  in the step: matmul"));
+  simulation() = {};
+}
+
 TEST_CASE("compiled kernels are kept on disk") {
   const ScratchFolder folder;
   cuda::Platform platform = simulated_platform();

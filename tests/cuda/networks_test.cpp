@@ -55,12 +55,24 @@ struct Distance {
   double overall, worst = 0;
 };
 
+// Rounding would put a few ReLUs on the other side of zero, and each of those moves some gradients by hundredths. With
+// these biases, a channel is on everywhere or off everywhere.
+void keep_clear_of_kinks(const Network& network) {
+  for (const auto& [name, bias] : network.state()) {
+    if (!name.ends_with(".bn.bias")) continue;
+    std::vector<float> values(bias.count());
+    for (size_t i = 0; i < values.size(); ++i) values[i] = i % 4 == 0 ? -4.5F : 4.5F;
+    assign_bytes(bias, values.data());
+  }
+}
+
 // Augmentation, forward, loss, backward, the check for NaNs and Adam, as one program. It is run once with its writes
 // held back, so that the step which counts is replayed as a graph.
 Outcome train_one_step(const ModelConfig& config, Device device, DType dtype, int size) {
   constexpr int kBatch = 3;
   const auto source = make_network(config);
   const Tensor planes = cast(noise(1, {kBatch, size, size, 4}, 0, 255), DType::uint8).to(device);
+  keep_clear_of_kinks(*source);
   evaluate(tensors_of(source->state()));
 
   const DeviceScope on(device);
@@ -84,17 +96,14 @@ Outcome train_one_step(const ModelConfig& config, Device device, DType dtype, in
   return {loss, values_of(optimizer.state(), "mean."), values_of(network->state(), "running_")};
 }
 
-// Rounding puts a few ReLUs on the other side of zero, and each of those moves the gradients by some thousandths: the
-// CPU's optimised and plain programs differ by as much. A wrong kernel moves some tensor by its whole size.
 void check_float32_step(const ModelConfig& config, Device device) {
   const Outcome expected = train_one_step(config, Device::cpu(), DType::float32, 32);
   const Outcome got = train_one_step(config, device, DType::float32, 32);
   CHECK(got.loss == doctest::Approx(expected.loss).epsilon(1e-5));
   CHECK(Distance(got.statistics, expected.statistics).overall < 1e-5);
   const Distance gradients(got.moments, expected.moments);
-  MESSAGE(gradients.overall, " ", gradients.worst);
-  CHECK(gradients.overall < 0.02);
-  CHECK(gradients.worst < 0.1);
+  CHECK(gradients.overall < 1e-3);
+  CHECK(gradients.worst < 1e-2);
 }
 
 // Held to twice the CPU's own error in this type. At size 32, that is more than the gradients themselves.

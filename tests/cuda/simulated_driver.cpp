@@ -127,7 +127,6 @@ CUresult launch_kernel(CUfunction function, unsigned blocks, unsigned blocks_y, 
   for (unsigned i = 0; i < kernel.parameters; ++i) {
     std::memcpy(&arguments[i], parameters[i], kernel.parameter_bytes / kernel.parameters);
   }
-  ++simulation().kernel_launches;
   enqueue(stream, [=, &kernel]() mutable {
     run_on_fibers(kernel, arguments.data(), blocks, threads, shared_bytes);
     simulation().clock_ms += 0.001;

@@ -102,6 +102,7 @@ cublasStatus_t matmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t operatio
       (bias.data != nullptr) != ((epilogue & CUBLASLT_EPILOGUE_BIAS) != 0)) {
     return CUBLAS_STATUS_INVALID_VALUE;
   }
+  if (kernel >= 2 - simulation().broken_products) return CUBLAS_STATUS_EXECUTION_FAILED;
   const float scale = *static_cast<const float*>(alpha), keep = *static_cast<const float*>(beta);
   enqueue(stream, [=] {
     account_for(kernel, workspace);

@@ -31,11 +31,12 @@ cuda::Platform simulated_platform();
 
 // What the simulation has done, and its limits.
 struct Simulation {
-  int kernel_launches = 0, graph_launches = 0, library_calls = 0;  // the last two however they were queued
-  int widest_graph = 0;                                            // the most nodes that were ready at once
+  int graph_launches = 0, library_calls = 0;
+  int widest_graph = 0;  // the most nodes that were ready at once
   double clock_ms = 0;
   size_t free_bytes = size_t{16} << 30;
   bool libraries_refuse = false;
+  int broken_products = 0;        // how many of cuBLASLt's two kernels, from the last, fail to launch
   double second_choice_ms = 0.5;  // what each library's second kernel takes; its first takes 1
 };
 Simulation& simulation();

@@ -25,6 +25,7 @@ class GpuExecutable final : public Executable {
  public:
   GpuExecutable(Gpu& gpu, const Program& program, const std::function<Work(const Step&)>& plan) : gpu_(gpu) {
     const std::scoped_lock lock(gpu.mutex);
+    gpu.driver();  // the libraries work on the calling thread's GPU
     for (const Step& step : program.steps) naming(step, [&] { tasks_.push_back({step, plan(step)}); });
     load_kernels();
     place_scratch();

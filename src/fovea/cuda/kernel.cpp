@@ -3,8 +3,11 @@
 #include <cuda.h>
 #include <nvrtc.h>
 
-#include <exception>
+#include <algorithm>
+#include <atomic>
+#include <future>
 #include <memory>
+#include <thread>
 
 #include "fovea/cuda/disk_cache.h"
 #include "fovea/cuda/library.h"
@@ -76,18 +79,15 @@ std::string compile(const Nvrtc& nvrtc, const Kernel& kernel, int architecture) 
 std::vector<std::string> compile_with_nvrtc(std::span<const Kernel> kernels, int architecture) {
   static const Nvrtc nvrtc(open_library(fmt::format("libnvrtc.so.{}", CUDA_VERSION / 1000)));
   std::vector<std::string> images(kernels.size());
-  std::vector<std::exception_ptr> failures(kernels.size());
-#pragma omp parallel for schedule(dynamic) if (kernels.size() > 1)
-  for (size_t i = 0; i < kernels.size(); ++i) {
-    try {
-      images[i] = compile(nvrtc, kernels[i], architecture);
-    } catch (...) {
-      failures[i] = std::current_exception();
-    }
+  std::atomic<size_t> next = 0;
+  std::vector<std::future<void>> workers(
+      std::min<size_t>(kernels.size(), std::clamp(std::thread::hardware_concurrency(), 1U, 32U)));
+  for (auto& worker : workers) {
+    worker = std::async(std::launch::async, [&] {
+      for (size_t i = next++; i < kernels.size(); i = next++) images[i] = compile(nvrtc, kernels[i], architecture);
+    });
   }
-  for (const std::exception_ptr& failure : failures) {
-    if (failure) std::rethrow_exception(failure);
-  }
+  for (auto& worker : workers) worker.get();
   return images;
 }
 

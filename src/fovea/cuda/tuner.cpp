@@ -39,16 +39,25 @@ std::optional<Work> Tuner::fastest(const std::string& problem, const Step& step,
     }
   }
   std::optional<Work> winner;
+  std::exception_ptr refusal;
   double best = kNever;
   for (size_t i = 0; i < candidates.size(); ++i) {
     std::optional<Work> work = candidates[i]();
     if (!work) continue;
-    const double taken = seconds(*work, operands, best) + (work->launch ? estimated_launch_seconds(step) : 0);
+    double taken = kNever;
+    try {
+      taken = seconds(*work, operands, best) + (work->launch ? estimated_launch_seconds(step) : 0);
+    } catch (const Error&) {
+      // Libraries offer kernels that they then refuse to launch. A fault on the GPU is no such case, and fails here.
+      gpu_.synchronize();
+      refusal = std::current_exception();
+    }
     if (taken >= best) continue;
     best = taken;
     winner = std::move(work);
     choices_[key] = i;
   }
+  if (!winner && refusal) std::rethrow_exception(refusal);
   if (winner) gpu_.cache.put(key, std::to_string(choices_[key]));
   return chosen_[key] = std::move(winner);
 }
@@ -61,18 +70,11 @@ double Tuner::seconds(const Work& work, std::vector<void*> operands, double best
     });
     return *std::min_element(times.begin(), times.end()) / calls;
   };
-  std::shared_ptr<Buffer> scratch;
-  try {
-    scratch = gpu_.allocate(work.scratch_bytes);
-    operands.insert(operands.end(), {scratch->data(), nullptr});
-    work.call(operands, gpu_.stream());  // loads the library's kernels, outside any capture
-    const double rough = time_runs(1, 1);
-    return rough > 2 * best + 50e-6 || rough > 5e-3 ? rough : time_runs(3, 4);
-  } catch (const Error&) {
-    // Libraries offer kernels that they then refuse to launch. A fault on the GPU is no such case, and fails here.
-    gpu_.synchronize();
-    return kNever;
-  }
+  const std::shared_ptr<Buffer> scratch = gpu_.allocate(work.scratch_bytes);
+  operands.insert(operands.end(), {scratch->data(), nullptr});
+  work.call(operands, gpu_.stream());  // loads the library's kernels, outside any capture
+  const double rough = time_runs(1, 1);
+  return rough > 2 * best + 50e-6 || rough > 5e-3 ? rough : time_runs(3, 4);
 }
 
 std::optional<size_t> Tuner::earlier_choice(const std::string& key) const {

@@ -14,7 +14,8 @@ class Tuner {
  public:
   explicit Tuner(Gpu& gpu) : gpu_(gpu) {}
 
-  // `problem` is one line that names the library's version and all that `list` depends on. Empty if nothing runs.
+  // `problem` is one line that names the library's version and all that `list` depends on. Empty if nothing is offered;
+  // fails, with the library's reason, if nothing that is offered runs.
   std::optional<Work> fastest(const std::string& problem, const Step& step,
                               const std::function<std::vector<Candidate>()>& list);
 
