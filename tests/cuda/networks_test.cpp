@@ -106,14 +106,14 @@ void check_float32_step(const ModelConfig& config, Device device) {
   CHECK(gradients.worst < 1e-2);
 }
 
-// Held to twice the CPU's own error in this type. At size 32, that is more than the gradients themselves.
+// Held to twice the CPU's own error in this type. The images are larger, since batch norm over three values magnifies
+// rounding.
 void check_bfloat16_step(const ModelConfig& config, Device device) {
   const Outcome expected = train_one_step(config, Device::cpu(), DType::float32, 64);
   const Outcome on_cpu = train_one_step(config, Device::cpu(), DType::bfloat16, 64);
   const Outcome got = train_one_step(config, device, DType::bfloat16, 64);
   CHECK(got.loss == doctest::Approx(expected.loss).epsilon(2e-3));
   CHECK(Distance(got.statistics, expected.statistics).overall < 5e-3);
-  MESSAGE(Distance(got.moments, expected.moments).overall, " ", Distance(on_cpu.moments, expected.moments).overall);
   CHECK(Distance(got.moments, expected.moments).overall < 2 * Distance(on_cpu.moments, expected.moments).overall);
 }
 
@@ -125,7 +125,7 @@ TEST_CASE("a training step of each network agrees with the CPU") {
   check_kernels_compile();
 }
 
-// Takes minutes, so it runs only when asked for: test_cuda --no-skip --test-case='slow*'
+// Takes over a minute, so it runs only when asked for: test_cuda --no-skip --test-case='slow*'
 TEST_CASE("slow: a training step of each network in bfloat16 agrees with the CPU" * doctest::skip()) {
   for (const ModelConfig& config : {kPasnet, kPaanet}) {
     CAPTURE(config.model);

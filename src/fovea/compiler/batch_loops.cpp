@@ -68,8 +68,8 @@ bool can_be_batched(const Node& node) {
 std::vector<std::vector<Node*>> late_loops(const std::vector<Node*>& steps) {
   std::unordered_set<const Node*> late, awaited;
   bool at_end = true;
-  for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
-    const Node& node = **step;
+  for (size_t step = steps.size(); step-- > 0;) {
+    const Node& node = *steps[step];
     at_end = at_end && node.as<Fused>() != nullptr;
     if (can_be_batched(node) && !awaited.contains(&node) &&
         (at_end || total_bytes(node.input_specs()) <= kMostDelayedBytes)) {

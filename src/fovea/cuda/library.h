@@ -47,8 +47,9 @@ struct Import<Result(Args...)> {
 
 // cuda.h renames many functions to a versioned symbol, so the name is expanded before it is quoted.
 #define FOVEA_QUOTED(name) #name
-// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a declarator
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a declarator
 #define FOVEA_IMPORT(name) \
   const Import<decltype(::name)> name { *this, FOVEA_QUOTED(name) }
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace fovea::cuda
