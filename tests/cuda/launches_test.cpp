@@ -30,7 +30,8 @@ Tensors optimise(Device device, size_t& launches) {
     parameters.push_back({std::to_string(i), cast(noise(i, shape), DType::float32).to(device)});
     gradients.push_back(cast(noise(100 + i, shape), DType::float32).to(device));
   }
-  Optimizer optimizer(parameters, {.weight_decay = 0.1});
+  // With the usual epsilon, Adam magnifies the rounding of a gradient that its decay nearly cancels.
+  Optimizer optimizer(parameters, {.weight_decay = 0.1, .epsilon = 1e-2});
   auto step = compile([&](const Tensors& x) {
     const Tensors given(x.begin() + 1, x.end());
     commit_only_if(all_finite(x[0], given));
