@@ -63,9 +63,9 @@ Srm::Srm(const ModulePath& at, int64_t in, int64_t width)
       fuse_(at / "fuse", width, width, k1x1) {}
 
 Tensor Srm::forward(const Tensor& levels) const {
-  const Tensor x = merge_(levels);                      // 9
-  const Tensor mask = sigmoid(attention_(x));           // 10
-  const Tensor detail = spatial_(channel_(x) * x) * x;  // 11
+  const Tensor x = merge_(levels);                                             // 9
+  const Tensor mask = sigmoid(attention_(x));                                  // 10
+  const Tensor detail = spatial_(channel_(x) * x) * x;                         // 11
   return fuse_(detail + foreground_(mask * x) + background_((1 - mask) * x));  // 12
 }
 
