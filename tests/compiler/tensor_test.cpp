@@ -1,8 +1,11 @@
 #include <doctest/doctest.h>
 
+#include <cmath>
+
 #include "fovea/autograd/grad.h"
 #include "fovea/autograd/gradcheck.h"
 #include "fovea/compiler/assign.h"
+#include "fovea/compiler/compile.h"
 #include "fovea/ops/ops.h"
 #include "fovea/runtime/runtime.h"
 #include "fovea/tensor/node.h"
@@ -32,6 +35,38 @@ TEST_CASE("casts round, and integers pass through views whole") {
   CHECK(widen(cast(ones({}) * 1.001, DType::bfloat16)).item() == 1);
   CHECK(cast(cast(ones({}) * 200.7, DType::uint8), DType::float32).item() == 200);
   CHECK(slice(Tensor::from<int32_t>({0, 2147483647}, {2}), 0, 1, 2).item() == 2147483647);
+}
+
+TEST_CASE("a later cast does not change the arithmetic before it") {
+  const Tensor x = Tensor::from<float>({0.7F, 0.1F, 0.9F}, {3});
+  CHECK(cast(x * 10, DType::int32).to_vector() == std::vector<float>{7, 1, 9});
+  CHECK(cast(equal(x, 0.1), DType::int32).to_vector() == std::vector<float>{0, 1, 0});
+  CHECK(equal(cast(x, DType::bfloat16), 0.1).to_vector() == std::vector<float>{0, 1, 0});
+  CHECK(widen(full({{}, DType::int32}, 2.7)).item() == 2);
+}
+
+TEST_CASE("values at the edges") {
+  const Tensor x = Tensor::from<float>({0, 1, 2}, {3});
+  CHECK(grad(sum(clamp(x, 0, 1)), {x})[0].to_vector() == std::vector<float>{1, 1, 0});
+  CHECK(log(ones({}) * 1e-42).item() == doctest::Approx(std::log(1e-42F)));
+  CHECK_THROWS_WITH(x * Tensor(), Contains("undefined"));
+}
+
+TEST_CASE("a maximum that was read still has its gradient") {
+  Random random(2);
+  const Tensor gain = random.uniform({8}, 1, 2), shift = random.normal({8});
+  const Tensor x = conv2d(random.normal({1, 8, 8, 5}), random.normal({8, 1, 1, 5}));
+  const Tensor highest = amax(batch_norm(x, gain, shift, gain * 0.1, gain), {3}, KeepAxes::yes);
+  evaluate({highest});
+  CHECK(sum(grad(sum(highest), {gain, shift})[1]).item() == doctest::Approx(64));
+}
+
+TEST_CASE("a gradient never mixes a tensor's old and new values") {
+  const Tensor w = Tensor::from<float>({1}, {}), loss = w * w;
+  CHECK_THROWS_WITH(compile([&](const Tensor& x) { return grad(loss * x, {w}); })(w), Contains("built outside"));
+  assign(w, w + 1);
+  CHECK_THROWS_WITH(grad(loss, {w}), Contains("build the loss again"));
+  CHECK(grad(loss * w, {w})[0].item() == 1);
 }
 
 TEST_CASE("empty tensors have sums and gradients") {

@@ -6,6 +6,7 @@
 
 #include "fovea/autograd/grad.h"
 #include "fovea/compiler/compile.h"
+#include "fovea/cpu/parallel.h"
 #include "fovea/ops/ops.h"
 #include "fovea/runtime/runtime.h"
 #include "tests/support/random_tensors.h"
@@ -119,6 +120,24 @@ TEST_CASE("convolutions that are deep or large enough to be split into blocks") 
       convolution.check_epilogue(choose);
     }
   }
+}
+
+TEST_CASE("a deep transposed convolution whose kernel is smaller than its stride") {
+  Chooser choose(14);
+  check_against_float64(choose,
+                        [](const Tensors& x) { return conv_transpose2d(x[0], x[1], {}, {.stride = 2, .padding = 1}); },
+                        {choose.tensor({1, 3, 3, 600}), choose.tensor({600, 1, 1, 8})});
+}
+
+TEST_CASE("an exception in a task reaches the caller, and the threads go on working") {
+  CHECK_THROWS_WITH(cpu::parallel_for(64,
+                                      [](int64_t task) {
+                                        if (task % 9 == 8) fail("no luck");
+                                      }),
+                    "no luck");
+  std::vector<int> done(64);
+  cpu::parallel_for(64, [&](int64_t task) { ++done[task]; });
+  CHECK(done == std::vector(64, 1));
 }
 
 TEST_CASE("3x3 convolutions that are worth Winograd's transforms") {

@@ -58,6 +58,19 @@ Tensors apply_gradient_rule(const Primitive& primitive, const Backward& backward
   return grads;
 }
 
+// Zeros would be right for such an input, but are never what was meant.
+void reject_stale_outputs(const Tensors& outputs, const Tensor& unreached_input) {
+  for (const std::weak_ptr<Node>& earlier : unreached_input.value().node->earlier_values) {
+    const std::shared_ptr<Node> old = earlier.lock();
+    if (!old) continue;
+    const std::vector<Node*> nodes = ancestors(outputs, [&](const Node& node) { return node.id <= old->id; });
+    if (std::find(nodes.begin(), nodes.end(), old.get()) != nodes.end()) {
+      fail("grad: an input ({}) was assigned after the loss was built from it; build the loss again",
+           unreached_input.spec());
+    }
+  }
+}
+
 class Backpropagation {
  public:
   Backpropagation(const Tensors& outputs, const Tensors& inputs) {
@@ -72,6 +85,10 @@ class Backpropagation {
       const auto first = node->inputs.begin() + (node->as<GradientOverride>() ? 1 : 0);
       if (std::none_of(first, node->inputs.end(), [&](const Value& input) { return varying_.contains(input); }))
         continue;
+      if (node->id < first_traced_id) {
+        fail("grad: inside `compile`, the gradient passes through {}, which was built outside and keeps its old value",
+             node->primitive->name());
+      }
       path_.push_back(node);
       for (size_t i = 0; i < node->outputs.size(); ++i) {
         if (is_floating(node->outputs[i].dtype)) varying_.insert(node->output(i));
@@ -93,6 +110,8 @@ class Backpropagation {
     const auto entry = grads_.find(value);
     return entry == grads_.end() ? full(value.spec(), 0) : entry->second;
   }
+
+  bool reached(const Value& value) const { return grads_.contains(value); }
 
  private:
   void propagate(Node& node) {
@@ -137,7 +156,10 @@ Tensors grad(const Tensors& outputs, const Tensors& output_grads, const Tensors&
   }
   backpropagation.run();
   Tensors grads;
-  for (const Tensor& input : inputs) grads.push_back(alias(backpropagation.gradient_of(input.value())));
+  for (const Tensor& input : inputs) {
+    if (!backpropagation.reached(input.value())) reject_stale_outputs(outputs, input);
+    grads.push_back(alias(backpropagation.gradient_of(input.value())));
+  }
   return grads;
 }
 

@@ -20,7 +20,7 @@ struct Fused final : Primitive {
 
     double constant = 0;
 
-    const ScalarFunction* function = nullptr;  // apply; "cast" rounds to `dtype`, and nothing else rounds
+    const ScalarFunction* function = nullptr;  // apply; only "cast" rounds to `dtype`
     std::vector<int> operands;
     DType dtype = DType::float32;
 

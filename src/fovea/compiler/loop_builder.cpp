@@ -83,7 +83,7 @@ class LoopBuilder {
     }
     const int computed = compute(node);
     const auto* pointwise = node.as<Pointwise>();
-    if (!pointwise || !(is_stored_here || pointwise->is("cast"))) return computed;
+    if (!pointwise || !(is_stored_here || pointwise->is("cast") || spec.dtype == DType::float32)) return computed;
     if (spec.dtype == loop_.compute_type) return computed;
     return emit({.kind = Instruction::Kind::apply,
                  .function = &scalar_function("cast"),

@@ -11,10 +11,16 @@ struct Recording;
 thread_local Recording* recording = nullptr;
 
 struct Recording {
-  Recording() { recording = this; }
+  Recording() {
+    recording = this;
+    first_traced_id = first_id;
+  }
   Recording(const Recording&) = delete;
   Recording& operator=(const Recording&) = delete;
-  ~Recording() { recording = nullptr; }
+  ~Recording() {
+    recording = nullptr;
+    first_traced_id = 0;
+  }
 
   uint64_t first_id = Node::next_id();
   Trace trace;

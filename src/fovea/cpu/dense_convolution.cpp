@@ -140,7 +140,7 @@ class DenseConvolution {
     Scratch scratch;
     auto* sources = scratch.take<const T*>(padded_rows * segments);
     auto* starts = scratch.take<int64_t>(padded_rows);
-    auto* partial = scratch.take<float>(words > kBlockDepth ? padded_rows * kPanelColumns : 0);
+
     T* patches = gathers_ ? scratch.take<T>(padded_rows * words * kPerWord<T> + kVectorBytes) : nullptr;
     const T *images = args.in<T>(0), *padding = stencil_.padding<T>();
     for_pixels(phase, rows, [&](int64_t row, const Stencil::Pixel& pixel) {
@@ -154,8 +154,10 @@ class DenseConvolution {
 
     // A block of depth is several whole segments, or an equal part of one.
     const int64_t segments_per_block = std::max<int64_t>(1, kBlockDepth / std::max<int64_t>(segment_depth, 1));
-    const int64_t parts = std::max<int64_t>(1, ceil_div(segment_depth, kBlockDepth));
+    const int64_t parts = words == 0 ? 1 : ceil_div(segment_depth, kBlockDepth);
     const int64_t blocks = std::max<int64_t>(1, ceil_div(segments, segments_per_block));
+
+    auto* partial = scratch.take<float>(blocks * parts > 1 ? padded_rows * kPanelColumns : 0);
 
     for (int64_t index = panel_range.begin; index < panel_range.end; ++index) {
       const Panel panel = panel_at(phase_index, index);
@@ -209,7 +211,8 @@ class DenseConvolution {
   int64_t packed_words_ = 0;
 };
 
-// How many groups to join, with zeros between their weights, so that together they fill a vector.
+// How many groups to join, with zeros between their weights, so that together they fill a vector. An infinity
+// in one of them then makes NaNs in the others.
 int64_t groups_to_join(const ConvGeometry& g) {
   int64_t joined = std::max<int64_t>(1, kLanes / (std::max(g.in_channels, g.out_channels) / g.groups));
   while (g.groups % joined != 0) --joined;

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <exception>
 #include <memory>
 #include <new>
 #include <thread>
@@ -70,6 +71,10 @@ class Pool {
     while (!spin_until([&] { return working_ == 0; })) {
       if (const int count_now = working_; count_now != 0) working_.wait(count_now);
     }
+    if (has_failed_) {
+      has_failed_ = false;
+      std::rethrow_exception(std::exchange(failure_, nullptr));
+    }
   }
 
  private:
@@ -88,7 +93,11 @@ class Pool {
     for (int turn = 0; turn < threads(); ++turn) {
       Share& share = shares_[(thread + turn) % threads()];
       for (int64_t index = 0; (index = share.next.fetch_add(1, std::memory_order_relaxed)) < share.end;) {
-        task_(context_, index);
+        try {
+          task_(context_, index);
+        } catch (...) {
+          if (!has_failed_.exchange(true)) failure_ = std::current_exception();
+        }
       }
     }
   }
@@ -107,7 +116,8 @@ class Pool {
   void (*task_)(const void*, int64_t) = nullptr;
   const void* context_ = nullptr;
   std::atomic<int> job_{0};
-  std::atomic<bool> is_open_{false}, stopping_{false};
+  std::atomic<bool> is_open_{false}, stopping_{false}, has_failed_{false};
+  std::exception_ptr failure_;
   alignas(64) std::atomic<int> working_{0};
   std::vector<std::thread> workers_;
 };
@@ -145,16 +155,17 @@ int thread_count() {
 }
 
 void run_tasks(int64_t count, void (*run)(const void* context, int64_t task), const void* context) {
-  static std::atomic_flag in_use;
+  static std::atomic<bool> in_use;
   static Pool* pool = nullptr;  // outlives static objects, whose destructors may evaluate tensors
   // A nested call, or one beside another thread's, does its own work.
-  if (count <= 1 || thread_count() == 1 || in_use.test_and_set(std::memory_order_acquire)) {
+  if (count <= 1 || thread_count() == 1 || in_use.exchange(true)) {
     for (int64_t index = 0; index < count; ++index) run(context, index);
     return;
   }
+  const auto release = [](std::atomic<bool>* flag) { *flag = false; };
+  const std::unique_ptr<std::atomic<bool>, decltype(release)> turn(&in_use);
   if (!pool || pool->threads() != thread_count()) delete std::exchange(pool, new Pool(thread_count()));
   pool->run(count, run, context);
-  in_use.clear(std::memory_order_release);
 }
 
 int64_t task_count(int64_t items, int64_t elements_per_item) {

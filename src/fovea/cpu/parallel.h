@@ -10,7 +10,8 @@ int thread_count();
 
 void run_tasks(int64_t count, void (*run)(const void* context, int64_t task), const void* context);
 
-// Calls `task` with each index below `count`, in any order and on any thread. Tasks must not throw.
+// Calls `task` with each index below `count`, in any order and on any thread.  If tasks throw, one of
+// their exceptions is thrown on.
 template <typename Task>
 void parallel_for(int64_t count, const Task& task) {
   run_tasks(

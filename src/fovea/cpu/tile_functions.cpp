@@ -68,6 +68,12 @@ struct Functions {
   }
   FOVEA_INLINE static V exponential(V a) { return a < (kIsFloat ? T{-88} : T{-709}) ? V{} : vector(array(a).exp()); }
 
+  // Eigen takes subnormal numbers for the smallest normal one.
+  FOVEA_INLINE static V logarithm(V a) {
+    const auto is_tiny = a < std::numeric_limits<T>::min();
+    return vector(array(is_tiny ? a * T{0x1p60} : a).log()) - (is_tiny ? splat(60 * std::numbers::ln2_v<T>) : V{});
+  }
+
   FOVEA_INLINE static V below(V a) {
     if constexpr (kIsFloat) return normal_distribution(a).below;
     return each_lane(a, [](T x, int) { return std::erfc(-x / std::numbers::sqrt2) / 2; });
@@ -107,7 +113,7 @@ struct Functions {
         {"sqrt", of([](V a) { return root(a); })},
         {"rsqrt", of([](V a) { return T{1} / root(a); })},
         {"exp", of([](V a) { return exponential(a); })},
-        {"log", of([](V a) { return vector(array(a).log()); })},
+        {"log", of([](V a) { return logarithm(a); })},
         {"log1p", of([](V a) { return vector(array(a).log1p()); })},
         {"sin", of([](V a) { return vector(array(a).sin()); })},
         {"cos", of([](V a) { return vector(array(a).cos()); })},

@@ -55,7 +55,8 @@ void sample(int64_t batch, const Image& image, const T* input, const Wide<T>* ma
         for (int64_t c = 0; c < channels; ++c) {
           Wide<T> total = 0;
           FOVEA_UNROLL
-          for (int i = 0; i < 4; ++i) total += corners.weight[i] * from[corners.start[i] + c];
+          for (int i = 0; i < 4; ++i)
+            total += corners.weight[i] == 0 ? 0 : corners.weight[i] * from[corners.start[i] + c];
           to[x * channels + c] = static_cast<T>(total);
         }
       });
@@ -73,6 +74,7 @@ void spread(int64_t batch, const Image& image, const T* input, const Wide<T>* ma
       for_row(image, matrices + 6 * n, y, [&](int64_t x, const auto& corners) {
         const T* from = input + n * image.size() + (y * image.width + x) * image.channels;
         for (int i = 0; i < 4; ++i) {
+          if (corners.weight[i] == 0) continue;
           for (int64_t c = 0; c < image.channels; ++c) totals[corners.start[i] + c] += corners.weight[i] * from[c];
         }
       });

@@ -8,7 +8,7 @@ Tensor full(const TensorSpec& spec, double value);
 Tensor zeros(const Shape& shape, DType dtype = DType::float32);
 Tensor ones(const Shape& shape, DType dtype = DType::float32);
 Tensor zeros_like(const Tensor& like);
-// A rank-0 tensor with the type and device of `like`.
+// A rank-0 tensor with the type and device of `like`. In bfloat16 arithmetic it keeps the precision of a float32.
 Tensor scalar_like(const Tensor& like, double value);
 
 // One value everywhere. Fusion turns it into an immediate, so it takes no memory.

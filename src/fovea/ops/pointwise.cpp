@@ -31,6 +31,14 @@ Tensor binary(std::string_view name, const Operand& a, const Operand& b) {
   return pointwise(name, wider(inputs[0].dtype(), inputs[1].dtype()), inputs);
 }
 
+// A number is rounded as the values that it is compared with were.
+Tensor compare(std::string_view name, const Operand& a, const Operand& b) {
+  const auto exact = [](const Operand& operand, const Tensor& like) {
+    return operand.tensor.defined() ? operand.tensor : full(like.spec().with(Shape{}), operand.number);
+  };
+  return binary(name, exact(a, b.tensor), exact(b, a.tensor));
+}
+
 // Where the two are equal, they share the gradient.
 Tensors share_gradient(const Backward& b, const Tensor& first_wins) {
   const Tensor first = b.grad() * (first_wins + 0.5 * equal(b.inputs[0], b.inputs[1]));
@@ -156,13 +164,16 @@ Tensor operator-(const Tensor& x) { return unary("negate", x); }
 Tensor maximum(const Operand& a, const Operand& b) { return binary("maximum", a, b); }
 Tensor minimum(const Operand& a, const Operand& b) { return binary("minimum", a, b); }
 Tensor pow(const Operand& base, const Operand& exponent) { return binary("pow", base, exponent); }
-Tensor clamp(const Tensor& x, const Operand& low, const Operand& high) { return minimum(maximum(x, low), high); }
+Tensor clamp(const Tensor& x, const Operand& low, const Operand& high) {
+  const Tensor raised = where(x < low, low, x);
+  return where(raised > high, high, raised);
+}
 
-Tensor operator<(const Operand& a, const Operand& b) { return binary("less", a, b); }
-Tensor operator<=(const Operand& a, const Operand& b) { return binary("less_equal", a, b); }
+Tensor operator<(const Operand& a, const Operand& b) { return compare("less", a, b); }
+Tensor operator<=(const Operand& a, const Operand& b) { return compare("less_equal", a, b); }
 Tensor operator>(const Operand& a, const Operand& b) { return b < a; }
 Tensor operator>=(const Operand& a, const Operand& b) { return b <= a; }
-Tensor equal(const Operand& a, const Operand& b) { return binary("equal", a, b); }
+Tensor equal(const Operand& a, const Operand& b) { return compare("equal", a, b); }
 Tensor is_finite(const Tensor& x) { return unary("is_finite", x); }
 
 Tensor where(const Tensor& condition, const Operand& chosen, const Operand& otherwise) {

@@ -6,7 +6,9 @@ namespace fovea {
 
 // A tensor, or a number that takes the type and device of the tensor beside it.
 struct Operand {
-  Operand(Tensor value) : tensor(std::move(value)) {}
+  Operand(Tensor value) : tensor(std::move(value)) {
+    if (!tensor.defined()) fail("an undefined tensor was used in arithmetic");
+  }
   Operand(double value) : number(value) {}
 
   Tensor tensor;

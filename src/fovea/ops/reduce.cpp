@@ -42,7 +42,8 @@ Specs Reduce::infer(const Specs& inputs) const {
 Tensors Reduce::gradient(const Backward& backward) const {
   const Tensor& x = backward.inputs[0];
   if (reduction == Reduction::sum) return {broadcast_to(backward.grad(), x.shape())};
-  const Tensor is_maximum = equal(x, backward.output());
+  // Not the output, which may have been evaluated apart from this x, and so differ in the last bit.
+  const Tensor is_maximum = equal(x, amax(x, axes, KeepAxes::yes));
   return {where(is_maximum, backward.grad() / sum(widen(is_maximum), axes, KeepAxes::yes), 0)};
 }
 

@@ -122,6 +122,10 @@ Buffer& Storage::overwrite(const Tensor& tensor) {
       auto copy = allocate(spec.device, spec.bytes());
       copy->copy_from(*old);
       old = std::move(copy);
+      std::vector<std::weak_ptr<Node>>& earlier = leaf.value().node->earlier_values =
+          std::move(value.node->earlier_values);
+      std::erase_if(earlier, [](const auto& node) { return node.expired(); });
+      earlier.push_back(value.node);
     }
     value = leaf.value();
   }

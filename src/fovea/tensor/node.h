@@ -35,7 +35,11 @@ struct Node : std::enable_shared_from_this<Node> {
   std::vector<std::shared_ptr<Buffer>> buffers;  // one for each output, once evaluated
   uint64_t id;
   Scope::Label scope;
+  std::vector<std::weak_ptr<Node>> earlier_values;  // of an assigned tensor, which older expressions still read
 };
+
+// While this thread traces a function, older nodes stand for fixed values; otherwise 0.
+inline thread_local uint64_t first_traced_id = 0;
 
 // A leaf. Without a buffer it is a placeholder, which cannot be evaluated.
 Tensor make_leaf(const TensorSpec& spec, std::shared_ptr<Buffer> buffer = nullptr);
