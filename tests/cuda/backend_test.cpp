@@ -70,6 +70,25 @@ TEST_CASE("the simulation notices a kernel's faults, and they name their step") 
   take_kernels_seen();
 }
 
+void check_folded_weights_leave_the_gpu(Device device) {
+  const Tensor weight = noise_on(device, 1, {200, 100}), x = noise_on(device, 2, {200, 100});
+  const std::vector<float> values = weight.to_vector();
+  auto shifted = compile([&](const Tensor& input) { return input + exp(weight); });
+  CHECK(relative_error(shifted(x), x.to(Device::cpu()) + exp(Tensor::from(values, {200, 100}))) < 1e-6);
+  CHECK(shifted.memory({x.spec()}).state == weight.spec().bytes());
+  CHECK(weight.to_vector() == values);
+  const Tensor older = weight + 0;
+  assign(weight, x);
+  CHECK(older.to_vector() == values);
+  CHECK(relative_error(shifted(x), x + exp(x)) < 1e-6);
+  CHECK(shifted.memory({x.spec()}).state == 2 * weight.spec().bytes());
+}
+TEST_CASE("folded weights leave the GPU, and still can be read and assigned") {
+  check_folded_weights_leave_the_gpu(simulate(kSmallGpu));
+  take_kernels_seen();
+}
+GPU_TEST_CASE("folded weights leave the GPU") { check_folded_weights_leave_the_gpu(Device::cuda()); }
+
 void check_float64_is_refused(Device device) {
   const Tensor x = noise(1, {4, 4}).to(device);
   CHECK_THROWS_WITH_AS((x + 1).to_vector(), Contains("float64 runs on the CPU only"), Error);

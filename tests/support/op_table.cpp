@@ -246,7 +246,9 @@ Table make_table() {
                    .inputs = {{{3, 7}}},
                    .function =
                        [](In x, Settings) {
-                         return all_reduce(x[0], {std::make_shared<Twice>(), 0.5});
+                         const Ranks ranks{std::make_shared<Twice>(), 0.5};
+                         const Tensor half = widen(x[0]) / 2;
+                         return cast(all_reduce(half, ranks) + all_reduce_gradients({half}, ranks)[0], x[0].dtype());
                        },
                    .cpu_only = true});
   return table;

@@ -48,6 +48,9 @@ class Specialisation {
       graph = std::move(hoisted.rest);
     }
     main_ = std::make_unique<LoadedProgram>(device, graph, destinations, options.optimize);
+    for (const auto& buffer : main_->buffers()) {
+      if (buffer) buffer->is_replayed = true;
+    }
   }
 
   const Specs& input_specs() const { return input_specs_; }
@@ -74,7 +77,8 @@ class Specialisation {
     MemoryUse use{.arena = main_->program().arena_bytes, .workspace = main_->workspace_bytes()};
     std::unordered_set<const Buffer*> counted{nullptr, main_->buffers()[0].get()};
     const auto count = [&](const Buffers& buffers, size_t& total) {
-      for (const auto& buffer : buffers) total += counted.insert(buffer.get()).second ? buffer->bytes() : 0;
+      for (const auto& buffer : buffers)
+        total += counted.insert(buffer.get()).second && buffer->data() ? buffer->bytes() : 0;
     };
     count(inputs_, use.arena);
     count(results_, use.arena);
@@ -91,6 +95,12 @@ class Specialisation {
     if (versions == source_versions_) return;
     constants.run();
     constants.buffers()[0] = nullptr;
+    // Master weights need no room on a GPU once they are folded. Sources that change again stay there.
+    constexpr size_t kWorthMoving = 64 << 10;
+    for (const auto& buffer : constants.buffers()) {
+      if (source_versions_ == 0 && buffer && !buffer->is_replayed && buffer->bytes() >= kWorthMoving)
+        buffer->set_aside();
+    }
     source_versions_ = versions;
   }
 

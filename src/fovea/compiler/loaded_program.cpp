@@ -36,7 +36,10 @@ LoadedProgram::LoadedProgram(Device device, const Graph& graph, const Buffers& d
 
 void LoadedProgram::bind() {
   if (!plan_.buffers[0]) plan_.buffers[0] = allocate(device_, plan_.program.arena_bytes);
-  for (size_t i = 0; i < addresses_.size(); ++i) addresses_[i] = plan_.buffers[i]->data();
+  for (size_t i = 0; i < addresses_.size(); ++i) {
+    plan_.buffers[i]->bring_back();
+    addresses_[i] = plan_.buffers[i]->data();
+  }
 }
 
 void LoadedProgram::run() {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <cstring>
+#include <utility>
 
 #include "fovea/compiler/backend.h"
 
@@ -24,34 +26,61 @@ std::string identity(const Kernel& kernel) { return kernel.entry + '\n' + kernel
 
 class GpuBuffer final : public Buffer {
  public:
-  GpuBuffer(const Gpu& gpu, const Driver& driver, CUcontext context, CUdeviceptr address, size_t bytes)
-      // NOLINTNEXTLINE(performance-no-int-to-ptr): the driver's pointers are integers
-      : Buffer(reinterpret_cast<void*>(address), bytes), gpu_(gpu), driver_(driver), context_(context) {}
+  GpuBuffer(Gpu& gpu, const Driver& driver, CUcontext context, size_t bytes)
+      : Buffer(gpu.reserve(bytes), bytes), gpu_(gpu), driver_(driver), context_(context) {}
 
-  ~GpuBuffer() override {
-    driver_.cuCtxSetCurrent.unchecked(context_);
-    driver_.cuMemFreeAsync.unchecked(device_pointer(data()), gpu_.stream());
-  }
+  ~GpuBuffer() override { release(); }
 
   // The driver has copied pageable memory aside by the time that it returns.
   void write(const void* host) override {
-    if (bytes() > 0) gpu_.driver().cuMemcpyHtoDAsync(device_pointer(data()), host, bytes(), gpu_.stream());
+    if (!data_) {
+      std::memcpy(on_host_.data(), host, bytes());
+    } else if (bytes() > 0) {
+      gpu_.driver().cuMemcpyHtoDAsync(device_pointer(data_), host, bytes(), gpu_.stream());
+    }
   }
 
   void read(void* host, size_t offset, size_t count) const override {
-    if (count > 0) gpu_.driver().cuMemcpyDtoHAsync(host, device_pointer(data()) + offset, count, gpu_.stream());
+    if (!data_) {
+      std::memcpy(host, on_host_.data() + offset, count);
+    } else if (count > 0) {
+      gpu_.driver().cuMemcpyDtoHAsync(host, device_pointer(data_) + offset, count, gpu_.stream());
+    }
     gpu_.synchronize();
   }
 
   void copy_from(const Buffer& source) override {
     if (bytes() == 0) return;
-    gpu_.driver().cuMemcpyDtoDAsync(device_pointer(data()), device_pointer(source.data()), bytes(), gpu_.stream());
+    if (!data_) return source.read(on_host_.data(), 0, bytes());
+    if (!source.data()) return write(static_cast<const GpuBuffer&>(source).on_host_.data());
+    gpu_.driver().cuMemcpyDtoDAsync(device_pointer(data_), device_pointer(source.data()), bytes(), gpu_.stream());
+  }
+
+  void set_aside() override {
+    if (!data_ || bytes() == 0) return;
+    on_host_.resize(bytes());
+    read(on_host_.data(), 0, bytes());
+    release();
+  }
+
+  void bring_back() override {
+    if (data_) return;
+    data_ = gpu_.reserve(bytes());
+    write(on_host_.data());
+    on_host_ = std::vector<char>();
   }
 
  private:
-  const Gpu& gpu_;
+  void release() {
+    if (!data_) return;
+    driver_.cuCtxSetCurrent.unchecked(context_);
+    driver_.cuMemFreeAsync.unchecked(device_pointer(std::exchange(data_, nullptr)), gpu_.stream());
+  }
+
+  Gpu& gpu_;
   const Driver& driver_;
   CUcontext context_;
+  std::vector<char> on_host_;
 };
 
 }  // namespace
@@ -118,6 +147,10 @@ const Driver& Gpu::driver() const {
 void Gpu::synchronize() const { driver().cuStreamSynchronize(stream_); }
 
 std::shared_ptr<Buffer> Gpu::allocate(size_t bytes) {
+  return std::make_shared<GpuBuffer>(*this, driver_, context_, bytes);
+}
+
+void* Gpu::reserve(size_t bytes) {
   CUdeviceptr address = 0;
   const auto attempt = [&] {
     return driver().cuMemAllocAsync.unchecked(&address, std::max<size_t>(bytes, 1), stream_);
@@ -135,7 +168,7 @@ std::shared_ptr<Buffer> Gpu::allocate(size_t bytes) {
     throw OutOfMemory(device_, bytes, available);
   }
   driver_.check(status, "cuMemAllocAsync");
-  return std::make_shared<GpuBuffer>(*this, driver_, context_, address, bytes);
+  return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr): the driver's pointers are integers
 }
 
 std::vector<CUfunction> Gpu::functions(std::span<const Kernel> kernels) {

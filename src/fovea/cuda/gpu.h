@@ -50,6 +50,7 @@ class Gpu {
 
   // Neither this nor freeing waits for the GPU.
   std::shared_ptr<Buffer> allocate(size_t bytes);
+  void* reserve(size_t bytes);  // for a Buffer, which frees it
 
   // Compiles what is not in the disk cache.
   std::vector<CUfunction> functions(std::span<const Kernel> kernels);

@@ -26,13 +26,20 @@ class Buffer {
   // From a buffer of the same device and size.
   virtual void copy_from(const Buffer& source) = 0;
 
-  uint64_t version = 0;  // counts assignments, so that whatever was derived from the contents can be rebuilt
+  // A GPU moves the contents to the host and frees its own memory, which leaves `data` null until `bring_back`.
+  // Copies work either way.
+  virtual void set_aside() {}
+  virtual void bring_back() {}
+
+  bool is_replayed = false;  // a compiled function uses it in every call
+  uint64_t version = 0;      // counts assignments, so that whatever was derived from the contents can be rebuilt
 
  protected:
   Buffer(void* data, size_t bytes) : data_(data), bytes_(bytes) {}
 
- private:
   void* data_;
+
+ private:
   size_t bytes_;
 };
 
