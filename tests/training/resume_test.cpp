@@ -165,6 +165,19 @@ TEST_CASE("resuming a finished run saves nothing, mends its files, and scores te
   CHECK(run.train("run").scores[0].scores.mae != mae);
 }
 
+TEST_CASE("a test set that is left out for a while keeps its scores") {
+  TinyRun run;
+  run.options.resume = true;
+  run.train("run");
+  const Paths sets = run.options.test;
+  run.options.test.clear();
+  run.options.epochs = 4;
+  run.train("run");
+  run.options.test = sets;
+  run.train("run");
+  CHECK(run.checkpoint("run").history.scores.at("test").size() == 4);
+}
+
 TEST_CASE("a run resumes with test sets whose names are not UTF-8, or are taken") {
   TinyRun run;
   run.options.resume = true;

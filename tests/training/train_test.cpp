@@ -229,6 +229,14 @@ TEST_CASE("a run that diverges stops, says why and keeps a checkpoint that works
   CHECK(std::isfinite(read_log(run.folder / "run/log.csv").losses.at(kept)));
 }
 
+TEST_CASE("a run that diverges on its last step is not saved as finished") {
+  TinyRun run;
+  run.options.recipe.lr = 1e30;
+  run.options.steps = 2;
+  CHECK_HOLDS(error_from([&] { run.train("run"); }), "have not been finite since step 2");
+  CHECK_FALSE(fs::exists(run.folder / "run/model.safetensors"));
+}
+
 TEST_CASE("memory is flat over 5,000 steps") {
   TinyRun run;
   run.options.recipe.batch = 1;

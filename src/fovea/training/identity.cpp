@@ -49,7 +49,7 @@ Metadata run_identity(const Run& run, const std::string& data_fingerprint, int r
   return identity;
 }
 
-void check_continues(const Run& run, const Metadata& identity, Checkpoint& checkpoint) {
+void check_continues(const Run& run, Metadata& identity, Checkpoint& checkpoint) {
   Metadata& saved = checkpoint.file.metadata;
   const auto shown = [](const std::string& value) { return value.empty() ? "not given" : value; };
   std::vector<std::string> differences;
@@ -70,6 +70,9 @@ void check_continues(const Run& run, const Metadata& identity, Checkpoint& check
     const auto digest = identity.find("pairs." + set.first);
     return digest != identity.end() && digest->second != saved[digest->first];
   });
+  for (const auto& entry : saved) {
+    if (entry.first.starts_with("pairs.")) identity.insert(entry);
+  }
   if (steps == run.total_steps) return run.console.note("This run has already reached its end");
   run.console.note(fmt::format("Resuming after step {}", steps));
   if (saved["computed_on"] != identity.at("computed_on")) {

@@ -32,6 +32,14 @@ double mean_loss(const History& history, int64_t last_steps) {
   return finite_mean(std::span(history.losses).last(std::min(last_steps, history.steps())));
 }
 
+bool gives_finite_logits(const Run& run) {
+  Predictor predictor(run.network, run.options.model.size, run.compute.dtype);
+  const TensorSpec spec = predictor.input_spec(1);
+  const std::vector<uint8_t> grey(spec.bytes(), 128);
+  const std::vector<float> logits = predictor.program().run({Tensor::from_bytes(grey.data(), spec)})[0].to_vector();
+  return std::all_of(logits.begin(), logits.end(), [](float logit) { return std::isfinite(logit); });
+}
+
 }  // namespace
 
 Recorder::Recorder(const Run& run, const RunFolder& folder, Judge& judge, Metadata identity, History history)
@@ -127,7 +135,9 @@ void Recorder::score_or_warn() try { judge_.score_due(history_); } catch (const 
 TrainResult Recorder::finish() {
   collect_losses();
   bar_.reset();
-  if (const int64_t streak = history_.skipped_streak(); streak > 1 || streak == history_.steps()) fail_diverged();
+  // One skipped step may be a bad batch or the first of a divergence, and no later step will tell which.
+  const int64_t streak = history_.skipped_streak();
+  if (streak > 1 || streak == history_.steps() || (streak == 1 && !gives_finite_logits(run_))) fail_diverged();
   unproven_.reset();
   const auto count_scores = [&] {
     size_t count = 0;
