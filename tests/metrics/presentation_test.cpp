@@ -54,9 +54,9 @@ TEST_CASE("text stays text in every format") {
 }
 
 TEST_CASE("a plot puts points where its axes say") {
-  const std::string svg = to_svg({"", {"", 0, 10}, {"", 1, 100, true}, {{"", {0, 5, 10}, {1, 10, 100}}}});
+  const std::string svg = to_svg({"", {"", 0, 10}, {"", 0, 10}, {{"", {0, 5, 10}, {0, 5, 10}}}});
   CHECK(holds(svg, "M66.00 292.00L243.00 162.00L420.00 32.00"));
-  CHECK(holds(svg, R"(<text x="60.0" y="166.0" text-anchor="end">10</text>)"));
+  CHECK(holds(svg, R"(<text x="60.0" y="140.0" text-anchor="end">6</text>)"));
   CHECK(holds(svg, R"(<text x="349.2" y="308.0" text-anchor="middle">8</text>)"));
 }
 
@@ -72,11 +72,9 @@ TEST_CASE("a long series is thinned but keeps its spike, and odd ones draw no ru
 
   const double nan = std::numeric_limits<double>::quiet_NaN(), inf = std::numeric_limits<double>::infinity();
   for (const Series& odd : {Series{}, Series{"", {1}, {0}}, Series{"", {1, 2, 3, 4}, {nan, 2, inf, 2}}}) {
-    for (const bool logarithmic : {false, true}) {
-      const std::string drawn = to_svg({.y = {.logarithmic = logarithmic}, .series = {odd}});
-      CHECK(!holds(drawn, "nan"));
-      CHECK(!holds(drawn, "inf"));
-    }
+    const std::string drawn = to_svg({.series = {odd}});
+    CHECK(!holds(drawn, "nan"));
+    CHECK(!holds(drawn, "inf"));
   }
 }
 

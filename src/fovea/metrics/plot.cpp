@@ -27,44 +27,32 @@ struct Point {
 class Scale {
  public:
   Scale(const Axis& axis, const Plot& plot, std::vector<double> Series::*values, double from, double to)
-      : logarithmic_(axis.logarithmic), from_(from), to_(to) {
+      : from_(from), to_(to) {
     for (const Series& series : plot.series) {
       for (const double value : series.*values) {
-        if (!std::isfinite(warp(value))) continue;
-        low_ = std::min(low_, warp(value));
-        high_ = std::max(high_, warp(value));
+        if (!std::isfinite(value)) continue;
+        low_ = std::min(low_, value);
+        high_ = std::max(high_, value);
         whole_ = whole_ && value == std::floor(value);
       }
     }
     if (low_ > high_) low_ = 0, high_ = 1;
     const double span = high_ - low_, size = std::max(std::abs(low_), std::abs(high_));
     const double margin = span > 1e-6 * size ? 0.04 * span : (size > 0 ? 0.05 * size : 1);
-    low_ = axis.min && std::isfinite(warp(*axis.min)) ? warp(*axis.min) : low_ - margin;
-    high_ = axis.max && std::isfinite(warp(*axis.max)) ? warp(*axis.max) : high_ + margin;
+    low_ = axis.min.value_or(low_ - margin);
+    high_ = axis.max.value_or(high_ + margin);
     if (high_ <= low_) high_ = low_ + 1;
   }
 
-  double operator()(double value) const { return from_ + (warp(value) - low_) / (high_ - low_) * (to_ - from_); }
+  double operator()(double value) const { return from_ + (value - low_) / (high_ - low_) * (to_ - from_); }
 
   std::vector<double> ticks() const {
     const double span = high_ - low_;
     if (!std::isfinite(span)) return {};
-    if (!logarithmic_) return multiples(low_, high_, whole_ && span > 1.5);
-    if (span < 0.8) return multiples(std::pow(10, low_), std::pow(10, high_), false);
-    std::vector<double> ticks;
-    for (const double power : multiples(span < 2.5 ? low_ - 1 : low_, high_, true)) {
-      for (const int digit : {1, 2, 5}) {
-        const double value = digit * std::pow(10, power);
-        if ((digit == 1 || span < 2.5) && warp(value) >= low_ - 1e-9 && warp(value) <= high_ + 1e-9)
-          ticks.push_back(value);
-      }
-    }
-    return ticks;
+    return multiples(low_, high_, whole_ && span > 1.5);
   }
 
  private:
-  double warp(double value) const { return logarithmic_ ? std::log10(value) : value; }
-
   // Up to seven multiples of 1, 2 or 5 times a power of ten.
   static std::vector<double> multiples(double low, double high, bool whole) {
     const double least = std::max((high - low) / 6.5, whole ? 1.0 : 0.0);
@@ -76,7 +64,6 @@ class Scale {
     return values;
   }
 
-  bool logarithmic_;
   double from_, to_;
   double low_ = std::numeric_limits<double>::infinity(), high_ = -low_;
   bool whole_ = true;  // Steps and epochs get no ticks between them.
@@ -87,9 +74,9 @@ std::string text_at(double x, double y, const char* attributes, std::string_view
 }
 
 // With as many decimals as its neighbours need, so that 1.0 follows 0.8.
-std::string tick_label(double value, const std::vector<double>& ticks, bool logarithmic) {
+std::string tick_label(double value, const std::vector<double>& ticks) {
   const double step = ticks.size() > 1 ? ticks[1] - ticks[0] : 0;
-  if (logarithmic || step < 1e-4 || step > 1e6) return fmt::format("{:.6g}", value);
+  if (step < 1e-4 || step > 1e6) return fmt::format("{:.6g}", value);
   return fmt::format("{:.{}f}", value, std::max(0, static_cast<int>(std::ceil(-std::log10(step) - 1e-6))));
 }
 
@@ -98,11 +85,11 @@ std::string draw_axes(const Plot& plot, const Scale& x, const Scale& y) {
   const std::vector<double> x_ticks = x.ticks(), y_ticks = y.ticks();
   for (const double tick : x_ticks) {
     grid += fmt::format("M{:.1f} {}V{}", x(tick), kTop, kBottom);
-    labels += text_at(x(tick), kBottom + 16, R"(text-anchor="middle")", tick_label(tick, x_ticks, plot.x.logarithmic));
+    labels += text_at(x(tick), kBottom + 16, R"(text-anchor="middle")", tick_label(tick, x_ticks));
   }
   for (const double tick : y_ticks) {
     grid += fmt::format("M{} {:.1f}H{}", kLeft, y(tick), kRight);
-    labels += text_at(kLeft - 6, y(tick) + 4, R"(text-anchor="end")", tick_label(tick, y_ticks, plot.y.logarithmic));
+    labels += text_at(kLeft - 6, y(tick) + 4, R"(text-anchor="end")", tick_label(tick, y_ticks));
   }
   constexpr double kMiddle = (kLeft + kRight) / 2;
   labels += text_at(kMiddle, kTop - 12, R"(text-anchor="middle" font-size="14" font-weight="bold")", plot.title);

@@ -18,7 +18,6 @@ struct Axis {
   std::string label;
   std::optional<double> min;  // Unset: from the data.
   std::optional<double> max;
-  bool logarithmic = false;
 };
 
 struct Plot {
