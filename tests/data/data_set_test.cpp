@@ -95,7 +95,10 @@ TEST_CASE("a faint mask among ordinary ones stays empty, and a set of empty mask
   CHECK(folder.scan().notes.empty());
   folder.add("b", png_file(box(128)));
   folder.add("c", png_file(box(129)));
-  CHECK(folder.scan().coding == MaskCoding::kLevels);
+  DataSet set = folder.scan();
+  CHECK(set.coding == MaskCoding::kLevels);
+  check_data_set(set);
+  CHECK(set.notes.at(0).ends_with("no pixel passes 128 in 2 of 3 masks"));
 }
 
 TEST_CASE("the usual folder names are found in any letter case, and others can be named") {

@@ -258,6 +258,16 @@ TEST_CASE("colours are parsed, or refused") {
   }
 }
 
+TEST_CASE("an output replaces an earlier one, but never a mask or another picture of the user's") {
+  const ScratchFolder folder;
+  const std::array photos{folder / "images/a.jpg"};
+  write_png(folder / "maps/a.png", gradient(5, 4, 1));
+  CHECK(read_file(folder / "maps/a.png").find(png_chunk("tEXt", std::string("Software\0Fovea", 14))) == 33);
+  CHECK(list_predictions(photos, folder / "maps").size() == 1);
+  write_file(folder / "masks/a.png", png_file(gradient(5, 4, 1)));
+  CHECK_THROWS_WITH(list_predictions(photos, folder / "masks"), Contains("no earlier prediction"));
+}
+
 TEST_CASE("outputs that collide or replace an input are refused") {
   const ScratchFolder folder;
   const fs::path photos = folder / "photos", out = folder / "out";

@@ -90,6 +90,14 @@ TEST_CASE("resized and spare maps are said; missing and unreadable ones are one 
   CHECK_THROWS_WITH(study.evaluate(), Contains("00007.png: the file is empty"));
 }
 
+TEST_CASE("masks without a foreground are counted") {
+  const Study study;
+  const std::string mask = study.masks.pairs[2].mask;
+  const Image size = read_mask(mask);
+  write_png(mask, Image(size.width, size.height, 1, 1));
+  CHECK(study.evaluate()[1].notes == std::vector<std::string>{"set: no pixel passes 128 in 1 of 12 masks"});
+}
+
 TEST_CASE("the results hold every method, and names stay text in each file") {
   const Study study("=<b>\"x\",_\xff");
   std::vector<Evaluation> evaluations = study.evaluate();

@@ -58,6 +58,7 @@ TEST_CASE("every executable has help with examples, a version, and status 2 for 
   CHECK_HOLDS(run("train", {}, 2).errors, "--data");
   CHECK_HOLDS(run("eval", {"--maps", "a"}, 2).errors, "--masks");
   CHECK_HOLDS(run("bench", {"--job", "rest"}, 2).errors, "train|infer");
+  CHECK_HOLDS(run("bench", {"--device", "cuda0"}, 2).errors, "cuda:N");
   const std::string errors = run("bench", {"--size", "100"}, 2).errors;
   for (const char* nearest : {"96", "128"}) CHECK_HOLDS(errors, nearest);
 }
@@ -148,6 +149,31 @@ TEST_CASE("training, evaluating its checkpoint and evaluating its maps give the 
   CHECK_HOLDS(digits(of_weights), digits(scores));
   CHECK_HOLDS(read_file(folder / "new/scores.json"), R"("method": "run")");
   CHECK_HOLDS(read_file(folder / "results/report.html"), "data:image/");
+}
+
+TEST_CASE("results replace only earlier ones of their kind") {
+  const ScratchFolder folder;
+  const std::string masks = trained().data + "/masks", run_folder = trained().folder / "run";
+  const Words score{"--maps", masks, "--masks", masks};
+  for (int i = 0; i < 2; ++i) run("eval", score + Words{"--out", folder / "results", "--json", folder / "scores.json"});
+  CHECK_HOLDS(run("eval", score + Words{"--out", run_folder}, 1).errors, "another kind of report");
+  CHECK_HOLDS(run("report", {run_folder, "--out", folder / "results"}, 1).errors, "another kind of report");
+  write_file(folder / "model.safetensors", "weights");
+  run("eval", score + Words{"--json", folder / "model.safetensors"}, 1);
+  CHECK(read_file(folder / "model.safetensors") == "weights");
+}
+
+TEST_CASE("a folder's name that none of several data sets has is refused") {
+  const Words flags{"--weights", trained().weights, "--data", trained().data, trained().data, "--masks", "typo"};
+  CHECK_HOLDS(run("eval", flags, 1).errors, "has a folder named typo");
+}
+
+TEST_CASE("evaluating a checkpoint lists unpaired and unreadable files together") {
+  const ScratchFolder folder;
+  const fs::path set = write_boxes(folder / "set", 3);
+  fs::remove(set / "masks/00.png");
+  write_file(set / "images/01.png", "");
+  CHECK_HOLDS(run("eval", {"--weights", trained().weights, "--data", set}, 1).errors, "2 pairs and 2 problems");
 }
 
 TEST_CASE("the benchmark ends in JSON, and profiles, counts and dumps") {

@@ -140,8 +140,13 @@ void require_no_problems(const DataSet& set) {
        counted(set.problems.size(), "problem"), indented_lines(set.problems));
 }
 
+std::string empty_masks_note(const std::string& set, size_t empty, size_t all) {
+  return fmt::format("{}: no pixel passes {} in {} of {}", set, kForegroundAbove, empty, counted(all, "mask"));
+}
+
 void check_data_set(DataSet& set, int threads, const PairVisitor& visit) {
   Findings problems, notes;
+  std::atomic<size_t> empty_masks = 0;
   for_each_task(set.pairs.size(), threads, [&](size_t i) {
     const Pair& pair = set.pairs[i];
     const Image rgb = problems.attempt(i, [&] { return to_rgb(read_image(pair.image)); });
@@ -151,10 +156,13 @@ void check_data_set(DataSet& set, int threads, const PairVisitor& visit) {
       notes.add(i, fmt::format("{} is {} x {} but its mask is {} x {}: both are resized", pair.image, rgb.width,
                                rgb.height, mask.width, mask.height));
     }
+    if (std::none_of(mask.pixels.begin(), mask.pixels.end(), [](uint8_t level) { return level > kForegroundAbove; }))
+      ++empty_masks;
     if (visit) visit(i, rgb, mask);
   });
   problems.append_to(set.problems);
   notes.append_to(set.notes);
+  if (empty_masks > 0) set.notes.push_back(empty_masks_note(set.name, empty_masks, set.pairs.size()));
   require_no_problems(set);
 }
 

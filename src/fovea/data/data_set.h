@@ -41,10 +41,13 @@ DataSet scan_masks(const std::filesystem::path& folder);
 // Fails with every line of `problems` and the count of pairs, if there are any.
 void require_no_problems(const DataSet& set);
 
+// A few empty masks are usual. Many show a fault, such as labels of 0 and 1 among white masks.
+std::string empty_masks_note(const std::string& set, size_t empty, size_t all);
+
 // Called from several threads with each readable pair.
 using PairVisitor = std::function<void(size_t index, const Image& rgb, const Image& mask)>;
 
-// Reads every file, and fails with all the problems together. Pairs of different sizes are added to `notes`.
+// Reads every file, and fails with all the problems together. Odd sizes and empty masks are added to `notes`.
 void check_data_set(DataSet& set, int threads = 0, const PairVisitor& visit = {});
 
 }  // namespace fovea

@@ -41,6 +41,10 @@ void append(void* text, void* data, int size) {
   static_cast<std::string*>(text)->append(static_cast<const char*>(data), size);
 }
 
+constexpr size_t kPngHeaderBytes = 33;  // The signature and IHDR.
+// Its length, type, keyword, text and checksum.
+constexpr std::string_view kSoftwareChunk("\0\0\0\x0etEXtSoftware\0Fovea\x6e\xe7\x8a\xf0", 26);
+
 void check_encodable(const Image& image) {
   if (image.empty() || image.channels > 4 || image.area() > kMaxPixels) {
     fail("cannot encode an image of {} x {} with {} channels", image.width, image.height, image.channels);
@@ -69,7 +73,12 @@ std::string encode_jpeg(const Image& image, int quality) {
 }
 
 void write_png(const std::filesystem::path& path, const Image& image) {
-  write_file(path, encode_png(image), Durable::no);
+  write_file(path, encode_png(image).insert(kPngHeaderBytes, kSoftwareChunk), Durable::no);
+}
+
+bool is_from_write_png(const std::filesystem::path& path) {
+  const MappedFile file(path);
+  return file.bytes().size() > kPngHeaderBytes && file.bytes().substr(kPngHeaderBytes).starts_with(kSoftwareChunk);
 }
 
 }  // namespace fovea

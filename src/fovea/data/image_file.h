@@ -32,7 +32,8 @@ Photo read_photo(const std::filesystem::path& path);
 std::string encode_png(const Image& image);
 std::string encode_jpeg(const Image& image, int quality = 85);
 
-// Replaces the file in one step, so that no reader sees half of it.
+// Replaces the file in one step, so that no reader sees half of it. The file names Fovea as its software.
 void write_png(const std::filesystem::path& path, const Image& image);
+bool is_from_write_png(const std::filesystem::path& path);
 
 }  // namespace fovea

@@ -6,6 +6,7 @@
 #include <optional>
 #include <set>
 
+#include "fovea/data/image_file.h"
 #include "fovea/data/listing.h"
 #include "fovea/tensor/error.h"
 
@@ -57,6 +58,10 @@ std::vector<PredictionFile> list_predictions(std::span<const fs::path> inputs, c
     const std::string name = photo.stem + ".png";
     if (const auto identity = identity_of(resolved / name); identity && originals.contains(*identity)) {
       problems.push_back(fmt::format("{} would replace the input {}", (out / name).string(), originals[*identity]));
+    } else if (fs::is_regular_file(resolved / name, ignored) && !fs::is_empty(resolved / name) &&
+               !is_from_write_png(resolved / name)) {
+      problems.push_back(
+          fmt::format("{} would replace a picture that is no earlier prediction", (out / name).string()));
     }
     files.push_back({std::move(photo.path), out / name});
   }

@@ -13,8 +13,8 @@ struct PredictionFile {
 };
 
 // Lists the photos named by `inputs`, which are files and folders. It writes nothing, and fails if two photos would
-// share an output, if an output would replace an input, or if there is no photo at all. A file that does not exist is
-// listed, so that it fails when read, like any other unreadable photo.
+// share an output, if an output would replace an input or any picture but an earlier output, or if there is no photo
+// at all. A file that does not exist is listed, so that it fails when read, like any other unreadable photo.
 std::vector<PredictionFile> list_predictions(std::span<const std::filesystem::path> inputs,
                                              const std::filesystem::path& out);
 

@@ -79,6 +79,10 @@ Evaluation Evaluator::finish() {
   Evaluation evaluation = std::move(evaluation_);
   evaluation.scores = mean.scores;
   evaluation.curves = mean.curves;
+  // Threshold 0 predicts every pixel, so only an empty mask has no F at all.
+  const size_t empty = std::count_if(evaluation.images.begin(), evaluation.images.end(),
+                                     [](const ImageScores& image) { return image.scores.max_f == 0; });
+  if (empty > 0) evaluation.notes.push_back(empty_masks_note(evaluation.dataset, empty, count));
   if (resized_ > 0) {
     evaluation.notes.push_back(fmt::format("{} on {}: resized {} of {} to the mask's size", evaluation.method,
                                            evaluation.dataset, resized_, counted(count, "map")));

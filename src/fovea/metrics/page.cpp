@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "fovea/data/image_file.h"
+#include "fovea/io/file.h"
 #include "fovea/metrics/escape.h"
 #include "fovea/tensor/error.h"
 
@@ -101,5 +102,13 @@ void Page::pictures(const std::vector<std::string>& column_titles, const std::ve
 }
 
 std::string Page::html() const { return html_ + "</body>\n</html>\n"; }
+
+void require_no_other_report(const std::filesystem::path& folder, std::string_view title_start) {
+  const std::filesystem::path report = folder / "report.html";
+  if (std::filesystem::exists(report) &&
+      read_file(report).find("<title>" + escape_xml(title_start)) == std::string::npos) {
+    fail("{} is another kind of report, and would be replaced: give another --out", report.string());
+  }
+}
 
 }  // namespace fovea

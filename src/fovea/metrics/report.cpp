@@ -119,12 +119,20 @@ std::vector<NamedPlot> comparison_plots(const Comparison& methods) {
   return {{"pr", pr}, {"f", f}, {"e", e}, {"roc", roc}, {"sm-mae", scatter}};
 }
 
-std::string evaluation_report(std::span<const Evaluation> evaluations) {
-  Page page("Evaluation");
-  page.table(results_table(evaluations));
+std::vector<std::string> distinct_notes(std::span<const Evaluation> evaluations) {
+  std::vector<std::string> notes;
   for (const Evaluation& evaluation : evaluations) {
-    for (const std::string& note : evaluation.notes) page.paragraph(note);
+    for (const std::string& note : evaluation.notes) {
+      if (std::find(notes.begin(), notes.end(), note) == notes.end()) notes.push_back(note);
+    }
   }
+  return notes;
+}
+
+std::string evaluation_report(std::span<const Evaluation> evaluations) {
+  Page page(kEvaluationTitle);
+  page.table(results_table(evaluations));
+  for (const std::string& note : distinct_notes(evaluations)) page.paragraph(note);
   for (const Comparison& methods : by_data_set(evaluations)) add_data_set(page, methods);
   return page.html();
 }

@@ -23,6 +23,11 @@ struct NamedPlot {
 // Precision against recall, F and E against the threshold, ROC, and Sm against MAE.
 std::vector<NamedPlot> comparison_plots(const Comparison& methods);
 
+// Each note once, although those about a data set come with every method.
+std::vector<std::string> distinct_notes(std::span<const Evaluation> evaluations);
+
+constexpr const char* kEvaluationTitle = "Evaluation";
+
 // A self-contained page: the table, and for each data set its plots and its worst, typical and best cases.
 std::string evaluation_report(std::span<const Evaluation> evaluations);
 

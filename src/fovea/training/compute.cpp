@@ -16,7 +16,8 @@ Settings ComputeOptions::settings() {
 }
 
 Compute choose_compute(const ComputeOptions& options) {
-  if (options.device != "auto" && options.device != "cpu" && !options.device.starts_with("cuda")) {
+  if (options.device != "auto" && options.device != "cpu" && options.device != "cuda" &&
+      !options.device.starts_with("cuda:")) {
     throw UsageError(fmt::format("device must be auto, cpu, cuda or cuda:N, not '{}'", options.device));
   }
   if (options.threads > 0) set_thread_count(options.threads);

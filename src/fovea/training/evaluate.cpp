@@ -1,10 +1,13 @@
 #include "fovea/training/evaluate.h"
 
+#include <algorithm>
 #include <set>
 
 #include "fovea/data/image_file.h"
 #include "fovea/data/listing.h"
 #include "fovea/io/file.h"
+#include "fovea/metrics/page.h"
+#include "fovea/metrics/report.h"
 #include "fovea/metrics/results.h"
 #include "fovea/models/counts.h"
 #include "fovea/runtime/runtime.h"
@@ -25,14 +28,33 @@ std::string short_name(const fs::path& weights) {
 
 std::vector<DataSet> scan_sets(const EvalOptions& options) {
   if (options.data.size() == 1) return {scan_data_set(options.data[0], options.folders)};
+  // Each set that lacks a named folder uses its usual one, so a mistyped name would go unnoticed.
+  for (const fs::path& name : {options.folders.images, options.folders.masks}) {
+    const auto holds = [&](const fs::path& set) { return is_folder_inside(set, name); };
+    if (name.empty() || options.data.empty() || std::any_of(options.data.begin(), options.data.end(), holds)) continue;
+    fail("none of the data sets has a folder named {}", name.string());
+  }
   return scan_test_sets(options.data, options.folders);
+}
+
+// Before the work, not after it.
+void prepare_outputs(const EvalOptions& options) {
+  const fs::file_status json = fs::symlink_status(options.json);
+  if (fs::exists(json) && options.json.extension() != ".json" &&
+      !(fs::is_regular_file(json) && fs::is_empty(options.json))) {
+    fail("--json would replace {}, which is no .json file", options.json.string());
+  }
+  if (options.json.has_parent_path()) fs::create_directories(options.json.parent_path());
+  if (options.out.empty()) return;
+  require_no_other_report(options.out, kEvaluationTitle);
+  fs::create_directories(options.out);
 }
 
 std::vector<Evaluation> evaluate_checkpoints(const EvalOptions& options, const Assignments& model_flags) {
   const Console console{options.quiet};
   std::vector<DataSet> sets = scan_sets(options);
-  for (const DataSet& set : sets) {
-    require_no_problems(set);
+  for (DataSet& set : sets) {
+    if (!set.problems.empty()) check_data_set(set, options.compute.threads);  // Fails, with the unreadable files too.
     console.notes(set.notes);
   }
   const Compute compute = choose_compute(options.compute);
@@ -94,9 +116,7 @@ std::vector<Evaluation> evaluate_methods(const EvalOptions& options, const Assig
   if (!options.maps.empty() && (options.data.empty() ? options.folders.masks.empty() : options.data.size() > 1)) {
     throw UsageError("--maps needs --masks, or one --data");
   }
-  // A folder that cannot be made should show before the work, not after it.
-  if (!options.out.empty()) fs::create_directories(options.out);
-  if (options.json.has_parent_path()) fs::create_directories(options.json.parent_path());
+  prepare_outputs(options);
 
   std::vector<Evaluation> evaluations;
   if (!options.maps.empty()) evaluations = evaluate_map_folders(options);
@@ -104,7 +124,7 @@ std::vector<Evaluation> evaluate_methods(const EvalOptions& options, const Assig
     for (Evaluation& one : evaluate_checkpoints(options, model_flags)) evaluations.push_back(std::move(one));
   }
   const Console console{options.quiet};
-  for (const Evaluation& evaluation : evaluations) console.notes(evaluation.notes);
+  console.notes(distinct_notes(evaluations));
   if (!options.json.empty()) write_file(options.json, results_json(evaluations));
   if (!options.out.empty()) console.note("Report: " + write_results(options.out, evaluations).string());
   return evaluations;

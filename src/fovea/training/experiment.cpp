@@ -159,7 +159,8 @@ Table run_experiment(const ExperimentOptions& options, const Assignments& flags)
       throw UsageError("give --data, --out, and --test or --validation");
     }
   }
-  if (fs::exists(out / "log.csv")) fail("{} is a single run's folder: give another --out", out.string());
+  const std::string title_start = "Experiment ";
+  require_no_other_report(out, title_start);
   const Console console{experiment.variants[0].options.quiet || !Job::current().leads()};
 
   // Seeds are the outer loop, so that every variant has been tried before any is repeated.
@@ -186,7 +187,7 @@ Table run_experiment(const ExperimentOptions& options, const Assignments& flags)
   write_file(out / "table.csv", to_csv(table));
   write_file(out / "table.md", to_markdown(table));
   write_file(out / "table.tex", to_latex(table));
-  Page page("Experiment " + options.file.stem().string());
+  Page page(title_start + options.file.stem().string());
   page.table(table);
   page.heading("The first seed's losses");
   page.plots({overlay_losses(first_runs, names)});

@@ -104,9 +104,10 @@ Plot overlay_losses(const Paths& runs, const std::vector<std::string>& names) {
 }
 
 fs::path write_overlay(const Paths& runs, const fs::path& out) {
-  if (fs::exists(out / "log.csv")) fail("{} is a run's folder, whose own report would be replaced", out.string());
+  constexpr const char* kTitle = "Loss curves";
+  require_no_other_report(out, kTitle);
   const Plot plot = overlay_losses(runs, distinct_names(runs));
-  Page page("Loss curves");
+  Page page(kTitle);
   page.plots({plot});
   fs::create_directories(out);
   write_file(out / "loss.svg", to_svg(plot));

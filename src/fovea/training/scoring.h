@@ -5,6 +5,8 @@
 
 namespace fovea {
 
+bool is_folder_inside(const std::filesystem::path& set, const std::filesystem::path& name);
+
 // `names` count only for a set that has such folders inside it, since they may be the paths of another set's. Sets
 // that would share a name are named by more of their paths.
 std::vector<DataSet> scan_test_sets(const Paths& folders, const DataFolders& names);
