@@ -74,6 +74,12 @@ TEST_CASE("a cut-out as the mask gives its alpha") {
   CHECK(mask_from(png_file(join_channels(box(0, 255), box()))) == box());
 }
 
+TEST_CASE("a black and white mask with a few transparent pixels is no cut-out") {
+  Image alpha = box(255, 255);
+  alpha.pixels[0] = alpha.pixels[1] = 0;
+  CHECK(mask_from(png_file(join_channels(box(), alpha))) == box());
+}
+
 TEST_CASE("a set of label masks is found out, and said") {
   for (const std::string& labels :
        {png_file(box(1)), png_file(dark_red_box()), png_file(box(1), {.depth = 16, .scale = 1}),

@@ -19,6 +19,19 @@ Image from_labels(Levels levels) {
   return mask;
 }
 
+// Whether the picture is nearly all visible, and what shows is black and white: a mask that an editor left with a few
+// transparent pixels, as turning or erasing does.
+bool is_painted_mask(const Image& grey, const Image& alpha) {
+  size_t visible = 0, black = 0, white = 0;
+  for (size_t i = 0; i < grey.area(); ++i) {
+    if (alpha.pixels[i] <= kForegroundAbove) continue;
+    ++visible;
+    black += grey.pixels[i] < 16;
+    white += grey.pixels[i] >= 240;
+  }
+  return visible > 0.8 * grey.area() && black > 0 && white > 0 && black + white > 0.9 * visible;
+}
+
 }  // namespace
 
 Image read_mask(const std::filesystem::path& path, MaskCoding coding) {
@@ -27,6 +40,9 @@ Image read_mask(const std::filesystem::path& path, MaskCoding coding) {
     // Editors add an opaque alpha channel to ordinary masks; only one that hides something marks a cut-out.
     Image alpha = channel_of(levels.image, levels.image.channels - 1);
     if (*std::min_element(alpha.pixels.begin(), alpha.pixels.end()) <= kForegroundAbove) {
+      if (const Image grey = to_grey(levels.image); is_painted_mask(grey, alpha)) {
+        for (size_t i = 0; i < grey.area(); ++i) alpha.pixels[i] = (alpha.pixels[i] * grey.pixels[i] + 127) / 255;
+      }
       if (coding == MaskCoding::kLevels) return alpha;
       levels.image = std::move(alpha);
     }
