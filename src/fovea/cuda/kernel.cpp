@@ -17,8 +17,14 @@ namespace fovea::cuda {
 namespace {
 
 struct Nvrtc final : Library {
-  using Library::Library;
+  // NVRTC opens its second half by name, which fails for a toolkit off the library path unless that is loaded already.
+  explicit Nvrtc(Symbols symbols) : Library(std::move(symbols)) {
+    int major = 0, minor = 0;
+    nvrtcVersion(&major, &minor);
+    open_library(fmt::format("libnvrtc-builtins.so.{}.{}", major, minor));
+  }
 
+  FOVEA_IMPORT(nvrtcVersion);
   FOVEA_IMPORT(nvrtcGetErrorString);
   FOVEA_IMPORT(nvrtcCreateProgram);
   FOVEA_IMPORT(nvrtcDestroyProgram);
