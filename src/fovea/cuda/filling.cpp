@@ -33,8 +33,11 @@ Work plan_concat(const Concat& concat, const Step& step) {
 
 Work plan_random(const RandomUniform& random, const Step& step) {
   Specialization kernel(step, "filling.cuh", "random_uniform");
-  kernel.declare(fmt::format("static constexpr unsigned long long kDraw = {}ULL;", random.draw));
-  return kernel.set("kPerKey", random.shape.count() / step.input_specs[0].shape[0]).on_threads(random.shape.count());
+  kernel.set("kPerKey", random.shape.count() / step.input_specs[0].shape[0]);
+  Work work = kernel.on_threads(random.shape.count());
+  // As a constant, the draw would give each of a network's weights a kernel of its own to compile.
+  work.table = bytes_of(std::vector<uint64_t>(1, random.draw));
+  return work;
 }
 
 }  // namespace fovea::cuda

@@ -30,6 +30,7 @@ __forceinline__ void random_uniform(Operands operands) {
   const auto index = thread_index<P>();
   if (index >= P::kThreads) return;
   const auto key = operand<unsigned long long>(operands, 0)[index / P::kPerKey];
+  const auto draw = *operand<unsigned long long>(operands, P::kTable);
   operand<float>(operands, P::kOutput)[index] =
-      fovea::random_uniform(fovea::random_bits(key, P::kDraw), index % P::kPerKey);
+      fovea::random_uniform(fovea::random_bits(key, draw), index % P::kPerKey);
 }
