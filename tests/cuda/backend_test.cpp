@@ -22,7 +22,7 @@ Tensor noise_on(Device device, uint64_t seed, const Shape& shape) {
 
 // A user's primitive, with the given body for its kernel.
 struct OwnKernel final : Primitive {
-  explicit OwnKernel(std::string text) : body(std::move(text)) {}
+  explicit OwnKernel(std::string text, unsigned shared = 0) : body(std::move(text)), shared_bytes(shared) {}
   std::string name() const override { return "own_kernel"; }
   Specs infer(const Specs& inputs) const override { return {inputs[0]}; }
   std::optional<CudaKernelSource> cuda_kernel(const Specs& /*inputs*/) const override {
@@ -31,10 +31,12 @@ struct OwnKernel final : Primitive {
                                 "  __shared__ float staged[64];\n  const int i = threadIdx.x;\n" +
                                 body + "\n}",
                             .entry = "own",
-                            .threads_per_block = 64};
+                            .threads_per_block = 64,
+                            .shared_bytes = shared_bytes};
   }
 
   std::string body;
+  unsigned shared_bytes;
 };
 
 Tensor run_own_kernel(Device device, const std::string& body) {
@@ -54,6 +56,22 @@ TEST_CASE("a user's kernel runs") {
   check_kernels_compile();
 }
 GPU_TEST_CASE("a user's kernel runs") { CHECK(reversal_error(run_own_kernel(Device::cuda(), kReverses)) < 1e-6); }
+
+void check_amounts_of_shared_memory(Device device) {
+  const Tensors inputs = {noise_on(device, 1, {64}), noise_on(device, 2, {64})};
+  Tensors results;
+  for (const unsigned kilobytes : {48U, 60U, 50U})
+    results.push_back(apply<OwnKernel>(inputs, kReverses, kilobytes << 10));
+  evaluate(results);
+  for (const Tensor& result : results) CHECK(reversal_error(result) < 1e-6);
+}
+TEST_CASE("one kernel runs with several amounts of shared memory") {
+  check_amounts_of_shared_memory(simulate(kSmallGpu));
+  take_kernels_seen();
+}
+GPU_TEST_CASE("one kernel runs with several amounts of shared memory") {
+  check_amounts_of_shared_memory(Device::cuda());
+}
 
 TEST_CASE("a kernel that does not compile is reported with the compiler's words") {
   const std::vector<cuda::Kernel> kernels = {{"own", "extern \"C\" __global__ void own() { misspelt(); }"}};

@@ -83,11 +83,7 @@ class GpuExecutable final : public Executable {
     for (Task& task : tasks_) {
       if (!task.work.launch) continue;
       task.function = *next++;
-      if (task.work.launch->shared_bytes <= 48 << 10) continue;  // what a kernel may have unasked
-      naming(task.step, [&] {
-        gpu_.driver().cuFuncSetAttribute(task.function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                                         task.work.launch->shared_bytes);
-      });
+      naming(task.step, [&] { gpu_.allow_shared_bytes(task.function, task.work.launch->shared_bytes); });
     }
   }
 

@@ -197,6 +197,15 @@ std::vector<CUfunction> Gpu::functions(std::span<const Kernel> kernels) {
   return loaded;
 }
 
+// Even a small amount is asked for, since static shared memory counts against the 48 KB that a kernel has unasked. The
+// limit only rises, since steps of any program may share the function.
+void Gpu::allow_shared_bytes(CUfunction function, size_t bytes) {
+  size_t& allowed = allowed_shared_bytes_[function];
+  if (bytes <= allowed) return;
+  driver().cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes);
+  allowed = bytes;
+}
+
 void Gpu::load(const Kernel& kernel, const std::string& image) {
   CUmodule module = nullptr;
   CUfunction function = nullptr;

@@ -54,6 +54,8 @@ class Gpu {
 
   // Compiles what is not in the disk cache.
   std::vector<CUfunction> functions(std::span<const Kernel> kernels);
+  // Lets the function be launched with this much dynamic shared memory.
+  void allow_shared_bytes(CUfunction function, size_t bytes);
 
   const Platform platform;
   const DiskCache cache;
@@ -73,6 +75,7 @@ class Gpu {
   CUstream stream_ = nullptr, capturing_stream_ = nullptr;
   Hardware hardware_;
   std::map<std::string, CUfunction> functions_;  // by entry and source
+  std::map<CUfunction, size_t> allowed_shared_bytes_;
 };
 
 // How many GPUs the driver offers. Fails if it cannot start, or is too old for this build's kernels.
