@@ -5,13 +5,13 @@
 #
 # Each stage stops itself within ten minutes, and a failure does not stop the others. Settings, from the environment:
 #   BUILD    the build folder (build)
-#   OUT      where logs and timings go (BUILD/gpu)
+#   LOGS     where logs and timings go (BUILD/gpu)
 #   PHOTOS   a folder laid out as DUTS-TE is, for `compare`
 #   PYTHON   one with torch, timm, safetensors and pillow (python3)
 set -uo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 build=${BUILD:-$root/build}
-out=${OUT:-$build/gpu}
+out=${LOGS:-$build/gpu}
 python=${PYTHON:-python3}
 twin=$root/bench/twin
 mkdir -p "$out"
@@ -84,15 +84,18 @@ stage_compare() {
   wait_for_all
 }
 
-# Each job starts with an empty kernel cache, and then runs again with what that left.
+# Each job starts with an empty kernel cache, and then runs again with what that left. One that hangs is stopped early,
+# to leave time for the others.
 stage_fovea() {
-  local job model kind batch cache state status=0
+  local job model kind batch cache state flags status=0
   for job in "${timed[@]}"; do
     read -r model kind batch <<<"$job"
     cache=$(mktemp -d)
-    for state in cold warm; do
-      run "fovea-$model-$kind-$batch-$state" env XDG_CACHE_HOME="$cache" "$build/bin/fovea-bench" --model "$model" \
-        --job "$kind" --batch "$batch" --device cuda --precision bf16 || status=1
+    for state in cold warm profile; do
+      [[ $state == profile ]] && flags=(--profile) || flags=()
+      run "fovea-$model-$kind-$batch-$state" env XDG_CACHE_HOME="$cache" timeout --foreground 150 \
+        "$build/bin/fovea-bench" --model "$model" --job "$kind" --batch "$batch" --device cuda --precision bf16 \
+        "${flags[@]}" || { status=1; break; }
     done
     rm -r "$cache"
   done
