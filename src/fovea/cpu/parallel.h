@@ -54,7 +54,7 @@ class Scratch {
 
   template <typename T>
   T* take(int64_t count) {
-    return static_cast<T*>(take_bytes(count * sizeof(T)));
+    return static_cast<T*>(take_bytes(count * sizeof(T)));  // NOLINT(bugprone-sizeof-expression): T may be a pointer
   }
 
   // The most that all threads together have held.

@@ -180,7 +180,7 @@ int winograd_tile(const ConvGeometry& g, DType dtype) {
   }
   const double fetch = 32.0 * inputs * outputs,
                per_tile = inputs * outputs + (is_narrow ? 12.0 : 6.0) * (inputs + outputs);
-  double lowest = g.multiply_adds() / g.groups + 9 * fetch;
+  double lowest = static_cast<double>(g.multiply_adds()) / g.groups + 9 * fetch;
   int best = 0;
   for (int tile = 2; tile <= (is_narrow ? 2 : 4); tile += 2) {
     const int64_t tiles = g.batch * ceil_div(g.out_height, tile) * ceil_div(g.out_width, tile);
