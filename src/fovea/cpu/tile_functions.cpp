@@ -83,8 +83,14 @@ struct Functions {
     return exponential(T{-0.5} * a * a);
   }
 
+  // GCC 12 drops a conversion to float and back when it vectorises the pair.
+  static T to_float32(T x) {
+    const volatile auto narrow = static_cast<float>(x);
+    return narrow;
+  }
+
   static TileFunction rounding_to(DType dtype) {
-    if (dtype == DType::float32) return of([](V a) { return each_lane(a, [](T x, int) { return float(x); }); });
+    if (dtype == DType::float32) return of([](V a) { return each_lane(a, [](T x, int) { return to_float32(x); }); });
     if (dtype != DType::bfloat16) return of([](V a) { return each_lane(a, [](T x, int) { return std::trunc(x); }); });
     return of([](V a) {
       if constexpr (kIsFloat) return from_bfloat16(to_bfloat16(a));
