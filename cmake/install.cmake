@@ -12,7 +12,6 @@ install(FILES README.md LICENSE CHANGELOG.md TYPE DOC OPTIONAL)
 # it, and its Debian package.
 set(known_dependencies
     "fmt|fmt|libfmt-dev"
-    "OpenMP|OpenMP COMPONENTS CXX|g++"
     "Threads|Threads|libc6-dev"
     "CURL|CURL|libcurl4-openssl-dev"
     "OpenSSL|OpenSSL COMPONENTS Crypto|libssl-dev"

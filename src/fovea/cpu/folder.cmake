@@ -6,7 +6,7 @@ target_link_libraries(fovea PRIVATE $<BUILD_INTERFACE:Eigen3::Eigen> Threads::Th
 set(check ${CMAKE_CURRENT_LIST_DIR}/processor_check.cpp)
 set(kernels ${sources})
 list(REMOVE_ITEM kernels ${check})
-set(kernel_options -march=${FOVEA_ARCH} -ffp-contract=fast -fno-math-errno -fno-trapping-math -fopenmp-simd -Wno-psabi)
+set(kernel_options -march=${FOVEA_ARCH} -ffp-contract=fast -fno-math-errno -fno-trapping-math -Wno-psabi)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # GCC 12 warns of the deliberately undefined vectors in its own AVX-512 header. Its tuning for Zen, which is about
   # latency, would split the kernels' multiply-adds.
