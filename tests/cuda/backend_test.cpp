@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <fstream>
+#include <numeric>
 
 #include "fovea/compiler/assign.h"
 #include "fovea/compiler/compile.h"
@@ -106,6 +107,34 @@ TEST_CASE("folded weights leave the GPU, and still can be read and assigned") {
   take_kernels_seen();
 }
 GPU_TEST_CASE("folded weights leave the GPU") { check_folded_weights_leave_the_gpu(Device::cuda()); }
+
+void check_copies(Device device) {
+  constexpr int64_t kSlot = cuda::Staging::kSlotBytes / sizeof(int32_t), kRing = cuda::Staging::kSlots * kSlot;
+  std::vector<int32_t> values(kRing + kSlot + 3);
+  std::iota(values.begin(), values.end(), 0);
+  Tensors uploaded;
+  for (const int64_t count : {std::ssize(values), int64_t{0}, int64_t{1}, kSlot, kSlot + 1}) {
+    uploaded.push_back(Tensor::from_bytes(values.data() + values.size() - count, {{count}, DType::int32, device}));
+  }
+  for (const Tensor& tensor : uploaded) {
+    CHECK((tensor.to_vector<int32_t>() == std::vector(values.end() - tensor.count(), values.end())));
+  }
+}
+TEST_CASE("copies of any size arrive whole") { check_copies(simulate(kSmallGpu)); }
+GPU_TEST_CASE("copies of any size arrive whole") { check_copies(Device::cuda()); }
+
+TEST_CASE("uploads and calls never leave the GPU waiting for the host") {
+  const Device device = simulate(kSmallGpu);
+  auto twice = compile([](const Tensor& x) { return 2 * x; });
+  simulation() = {};
+  Tensors results;
+  for (size_t i = 0; i < 3 * cuda::Staging::kSlots; ++i)
+    results.push_back(twice(Tensor::from<float>({1.0F * i}, {}, device)));
+  CHECK(simulation().drains == 0);
+  for (size_t i = 0; i < results.size(); ++i) CHECK(results[i].item() == 2 * i);
+  CHECK(simulation().drains == results.size());
+  take_kernels_seen();
+}
 
 void check_float64_is_refused(Device device) {
   const Tensor x = noise(1, {4, 4}).to(device);

@@ -20,9 +20,14 @@ struct CUgraphExec_st : CUgraph_st {};
 struct CUstream_st {
   CUgraph capture = nullptr;
   std::vector<CUgraphNode> last_nodes;
+  // Work runs as it is queued, but the host's side of a copy happens only once the host has waited for it.
+  std::deque<std::function<void()>> unfinished_copies;
+  size_t finished_copies = 0;
 };
 struct CUevent_st {
   double time_ms = 0;
+  CUstream stream = nullptr;
+  size_t copies_before = 0;
 };
 struct CUfunc_st {
   const HostKernel* kernel;
@@ -42,6 +47,7 @@ unsigned char* bytes_at(CUdeviceptr address) { return reinterpret_cast<unsigned 
 
 struct State {
   std::map<CUdeviceptr, size_t> allocations;
+  std::map<const char*, size_t, std::greater<>> page_locked;
   std::string damage;  // reported by the next wait, as the driver reports a kernel's fault
   std::deque<CUstream_st> streams;
   std::deque<CUfunc_st> functions;
@@ -57,6 +63,27 @@ void check_guards(CUdeviceptr address, size_t bytes) {
     if (std::count(guard, guard + kGuardBytes, kPoison) == kGuardBytes) continue;
     state().damage = fmt::format("a write just outside a buffer of {} bytes", bytes);
   }
+}
+
+void wait_for(CUstream stream, size_t copies) {
+  for (; stream->finished_copies < copies; ++stream->finished_copies, stream->unfinished_copies.pop_front()) {
+    stream->unfinished_copies.front()();
+  }
+  simulation().drains += stream->unfinished_copies.empty() ? 1 : 0;
+  if (!state().damage.empty()) fail("{}", std::exchange(state().damage, ""));
+}
+
+size_t queued_copies(CUstream stream) { return stream->finished_copies + stream->unfinished_copies.size(); }
+
+// With pageable memory, the driver may wait for the stream.
+CUresult queue_copy(CUstream stream, const void* host, size_t bytes, std::function<void()> finish) {
+  stream->unfinished_copies.push_back(std::move(finish));
+  const char* first = static_cast<const char*>(host);
+  const auto block = state().page_locked.lower_bound(first);
+  if (block == state().page_locked.end() || first + bytes > block->first + block->second) {
+    wait_for(stream, queued_copies(stream));
+  }
+  return kOk;
 }
 
 void add_devices(SymbolTable& table) {
@@ -101,11 +128,19 @@ void add_memory(SymbolTable& table) {
     ::operator delete (bytes_at(address) - kGuardBytes, std::align_val_t{Buffer::kAlignment});
     return kOk;
   });
-  SIMULATE(table, cuMemcpyHtoDAsync, [](CUdeviceptr target, const void* source, size_t bytes, CUstream /*stream*/) {
-    return std::memcpy(bytes_at(target), source, bytes), kOk;
+  SIMULATE(table, cuMemHostAlloc, [](void** memory, size_t bytes, unsigned /*flags*/) {
+    return state().page_locked[static_cast<char*>(*memory = ::operator new(bytes))] = bytes, kOk;
   });
-  SIMULATE(table, cuMemcpyDtoHAsync, [](void* target, CUdeviceptr source, size_t bytes, CUstream /*stream*/) {
-    return std::memcpy(target, bytes_at(source), bytes), kOk;
+  SIMULATE(table, cuMemcpyHtoDAsync, [](CUdeviceptr target, const void* source, size_t bytes, CUstream stream) {
+    std::memcpy(bytes_at(target), source, bytes);
+    return queue_copy(stream, source, bytes, [source, sent = std::string(static_cast<const char*>(source), bytes)] {
+      if (std::memcmp(source, sent.data(), sent.size()) != 0) state().damage = "a copy's source changed too early";
+    });
+  });
+  SIMULATE(table, cuMemcpyDtoHAsync, [](void* target, CUdeviceptr source, size_t bytes, CUstream stream) {
+    const std::string_view found(reinterpret_cast<const char*>(bytes_at(source)), bytes);
+    return queue_copy(stream, target, bytes,
+                      [target, sent = std::string(found)] { std::memcpy(target, sent.data(), sent.size()); });
   });
   SIMULATE(table, cuMemcpyDtoDAsync, [](CUdeviceptr target, CUdeviceptr source, size_t bytes, CUstream stream) {
     return enqueue(stream, [=] { std::memmove(bytes_at(target), bytes_at(source), bytes); }), kOk;
@@ -155,13 +190,19 @@ void add_streams(SymbolTable& table) {
   SIMULATE(table, cuStreamCreate,
            [](CUstream* stream, unsigned /*flags*/) { return *stream = &state().streams.emplace_back(), kOk; });
   SIMULATE(table, cuStreamSynchronize, [](CUstream stream) {
-    if (!state().damage.empty()) fail("{}", std::exchange(state().damage, ""));
+    wait_for(stream, queued_copies(stream));
     return stream->capture != nullptr ? CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED : kOk;
   });
   SIMULATE(table, cuEventCreate, [](CUevent* event, unsigned /*flags*/) { return *event = new CUevent_st, kOk; });
   SIMULATE(table, cuEventDestroy, [](CUevent event) { return delete event, kOk; });
   SIMULATE(table, cuEventRecordWithFlags, [](CUevent event, CUstream stream, unsigned /*flags*/) {
-    return enqueue(stream, [event] { event->time_ms = simulation().clock_ms; }), kOk;
+    return enqueue(stream, [=] { *event = {simulation().clock_ms, stream, queued_copies(stream)}; }), kOk;
+  });
+  SIMULATE(table, cuEventSynchronize, [](CUevent event) {
+    if (event->stream != nullptr && event->copies_before > event->stream->finished_copies) {
+      wait_for(event->stream, event->copies_before);
+    }
+    return kOk;
   });
   SIMULATE(table, cuEventElapsedTime,
            [](float* elapsed, CUevent start, CUevent end) { return *elapsed = end->time_ms - start->time_ms, kOk; });

@@ -33,6 +33,7 @@ cuda::Platform simulated_platform();
 struct Simulation {
   int graph_launches = 0, library_calls = 0;
   int widest_graph = 0;  // the most nodes that were ready at once
+  int drains = 0;        // waits of the host that left the GPU with nothing to do
   double clock_ms = 0;
   size_t free_bytes = size_t{16} << 30;
   bool libraries_refuse = false;

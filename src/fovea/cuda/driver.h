@@ -27,6 +27,7 @@ struct Driver final : Library {
   FOVEA_IMPORT(cuMemGetInfo);
   FOVEA_IMPORT(cuMemAllocAsync);
   FOVEA_IMPORT(cuMemFreeAsync);
+  FOVEA_IMPORT(cuMemHostAlloc);
   FOVEA_IMPORT(cuMemcpyHtoDAsync);
   FOVEA_IMPORT(cuMemcpyDtoHAsync);
   FOVEA_IMPORT(cuMemcpyDtoDAsync);
@@ -42,6 +43,7 @@ struct Driver final : Library {
   FOVEA_IMPORT(cuEventCreate);
   FOVEA_IMPORT(cuEventDestroy);
   FOVEA_IMPORT(cuEventRecordWithFlags);
+  FOVEA_IMPORT(cuEventSynchronize);
   FOVEA_IMPORT(cuEventElapsedTime);
 
   FOVEA_IMPORT(cuStreamBeginCapture);

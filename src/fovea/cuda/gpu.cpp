@@ -31,22 +31,20 @@ class GpuBuffer final : public Buffer {
 
   ~GpuBuffer() override { release(); }
 
-  // The driver has copied pageable memory aside by the time that it returns.
   void write(const void* host) override {
     if (!data_) {
       std::memcpy(on_host_.data(), host, bytes());
-    } else if (bytes() > 0) {
-      gpu_.driver().cuMemcpyHtoDAsync(device_pointer(data_), host, bytes(), gpu_.stream());
+    } else {
+      gpu_.staging().upload(device_pointer(data_), static_cast<const char*>(host), bytes());
     }
   }
 
   void read(void* host, size_t offset, size_t count) const override {
     if (!data_) {
       std::memcpy(host, on_host_.data() + offset, count);
-    } else if (count > 0) {
-      gpu_.driver().cuMemcpyDtoHAsync(host, device_pointer(data_) + offset, count, gpu_.stream());
+    } else {
+      gpu_.staging().download(static_cast<char*>(host), device_pointer(data_) + offset, count);
     }
-    gpu_.synchronize();
   }
 
   void copy_from(const Buffer& source) override {
@@ -133,6 +131,7 @@ Gpu::Gpu(int index, Platform settings)
   driver_.cuDevicePrimaryCtxRetain(&context_, handle);
   driver().cuStreamCreate(&stream_, CU_STREAM_NON_BLOCKING);
   driver_.cuStreamCreate(&capturing_stream_, CU_STREAM_NON_BLOCKING);
+  staging_.emplace(driver_, stream_);
   // By default the pool gives its spare memory back at every wait, and has to map it again.
   cuuint64_t kept_bytes = UINT64_MAX;
   driver_.cuDeviceGetDefaultMemPool(&pool_, handle);
@@ -148,6 +147,11 @@ void Gpu::synchronize() const { driver().cuStreamSynchronize(stream_); }
 
 std::shared_ptr<Buffer> Gpu::allocate(size_t bytes) {
   return std::make_shared<GpuBuffer>(*this, driver_, context_, bytes);
+}
+
+Staging& Gpu::staging() {
+  driver();
+  return *staging_;
 }
 
 void* Gpu::reserve(size_t bytes) {

@@ -3,10 +3,12 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 
 #include "fovea/cuda/disk_cache.h"
 #include "fovea/cuda/driver.h"
 #include "fovea/cuda/kernel.h"
+#include "fovea/cuda/staging.h"
 #include "fovea/tensor/buffer.h"
 
 namespace fovea::cuda {
@@ -51,6 +53,8 @@ class Gpu {
   // Neither this nor freeing waits for the GPU.
   std::shared_ptr<Buffer> allocate(size_t bytes);
   void* reserve(size_t bytes);  // for a Buffer, which frees it
+  // Makes this GPU the calling thread's too.
+  Staging& staging();
 
   // Compiles what is not in the disk cache.
   std::vector<CUfunction> functions(std::span<const Kernel> kernels);
@@ -74,6 +78,7 @@ class Gpu {
   CUmemoryPool pool_ = nullptr;
   CUstream stream_ = nullptr, capturing_stream_ = nullptr;
   Hardware hardware_;
+  std::optional<Staging> staging_;
   std::map<std::string, CUfunction> functions_;  // by entry and source
   std::map<CUfunction, size_t> allowed_shared_bytes_;
 };
