@@ -125,6 +125,23 @@ TEST_CASE("a snapshot has PyTorch's layout, and the values from when it was take
   CHECK(state[0].tensor.to_vector() == values);
 }
 
+TEST_CASE("a snapshot that is taken again holds only the new values, and leaves its copies alone") {
+  const ScratchFolder folder;
+  Snapshot snapshot({{"same", zeros({2})}, {"grows", zeros({1})}, {"goes", zeros({1})}});
+  const auto check_holds = [&](const Snapshot& taken, float value) {
+    taken.save(folder / "w");
+    const StoredTensors tensors = read_safetensors(folder / "w").tensors;
+    CHECK(tensors.size() == 2);
+    CHECK(tensors.at("same").bytes == bytes_of<float>({value, value}));
+    CHECK(tensors.at("grows").bytes == bytes_of<float>({value, value, value}));
+  };
+  snapshot.retake({{"same", ones({2})}, {"grows", ones({3})}});
+  const Snapshot copy = snapshot;
+  snapshot.retake({{"same", 2 * ones({2})}, {"grows", 2 * ones({3})}});
+  check_holds(copy, 1);
+  check_holds(snapshot, 2);
+}
+
 TEST_CASE("a load that does not fit lists every fault and changes nothing") {
   const NamedTensors targets = {
       {"fits", zeros({1})}, {"short", zeros({2})}, {"whole", zeros({1})}, {"absent", zeros({1})}};

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cstring>
 #include <set>
+#include <utility>
 
 #include "fovea/compiler/assign.h"
 
@@ -141,14 +142,17 @@ void load_state(const NamedTensors& targets, const Safetensors& file) {
   }
 }
 
-Snapshot::Snapshot(const NamedTensors& named) {
+void Snapshot::retake(const NamedTensors& named) {
   evaluate(tensors_of(named));
+  StoredTensors spent = std::exchange(tensors_, {});
   for (const auto& [name, tensor] : named) {
     if (tensors_.contains(name)) fail("Snapshot: two tensors are named {}", name);
     const size_t bytes = tensor.spec().bytes();
-    const std::shared_ptr<char[]> copy(new char[bytes]);
-    tensor.read_bytes(copy.get());
-    tensors_[name] = {stored_type(tensor.dtype()), tensor.shape(), {copy.get(), bytes}, copy};
+    StoredTensor& old = spent[name];
+    if (old.owner.use_count() != 1 || old.bytes.size() != bytes) old.owner = std::shared_ptr<char[]>(new char[bytes]);
+    auto* copy = static_cast<char*>(const_cast<void*>(old.owner.get()));
+    tensor.read_bytes(copy);
+    tensors_[name] = {stored_type(tensor.dtype()), tensor.shape(), {copy, bytes}, old.owner};
     dtypes_[name] = tensor.dtype();
   }
 }

@@ -31,7 +31,11 @@ void load_state(const NamedTensors& targets, const Safetensors& file);
 // tensor and may run on another thread.
 class Snapshot {
  public:
-  explicit Snapshot(const NamedTensors& named);
+  Snapshot() = default;
+  explicit Snapshot(const NamedTensors& named) { retake(named); }
+
+  // Replaces the contents, in the same memory where it can: first touching new memory takes longer than the copy.
+  void retake(const NamedTensors& named);
 
   // Atomically. Beside each `running_var` goes a `num_batches_tracked` of 0, which PyTorch expects.
   void save(const std::filesystem::path& path, const Metadata& metadata = {}) const;

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 #include <fstream>
+#include <utility>
 
 #include "fovea/data/listing.h"
 #include "fovea/io/file.h"
@@ -76,15 +77,9 @@ void Recorder::add_step(const Tensor& loss, double rate) {
     if (epoch_ends) end_epoch();
     return;
   }
-  if (unproven_) {
-    saving_ = std::async(std::launch::async, [this, unsaved = std::move(unproven_)]() mutable {
-      save(*unsaved);
-      unsaved.reset();
-    });
-    unproven_.reset();
-  }
+  if (std::exchange(unproven_, false)) saving_ = std::async(std::launch::async, [this] { save_snapshot(); });
   if (epoch_ends) end_epoch();
-  if (saves) unproven_ = take_snapshot();
+  if (saves) take_snapshot();
   if (since_reported_.seconds() >= kReportSeconds && is_idle(reporting_)) {
     const std::string status =
         fmt::format("Training: step {} of {}, in epoch {}.", step, run_.total_steps, run_.epoch_of(step));
@@ -138,7 +133,6 @@ TrainResult Recorder::finish() {
   // One skipped step may be a bad batch or the first of a divergence, and no later step will tell which.
   const int64_t streak = history_.skipped_streak();
   if (streak > 1 || streak == history_.steps() || (streak == 1 && !gives_finite_logits(run_))) fail_diverged();
-  unproven_.reset();
   const auto count_scores = [&] {
     size_t count = 0;
     for (const auto& set : history_.scores) count += set.second.size();
@@ -154,8 +148,12 @@ TrainResult Recorder::finish() {
   }
 
   await(saving_);
-  changed_ || count_scores() != scores_before ? save(take_snapshot())
-                                              : folder_.publish_models(model_metadata(run_.options.model));
+  if (changed_ || count_scores() != scores_before) {
+    take_snapshot();
+    save_snapshot();
+  } else {
+    folder_.publish_models(model_metadata(run_.options.model));
+  }
   await(reporting_);
   std::string status = fmt::format("Finished after {}.", counted(history_.steps(), "step"));
   if (const auto best = history_.best_step()) {
@@ -186,18 +184,18 @@ void Recorder::fail_diverged() {
   throw Error(reason);
 }
 
-Recorder::Unsaved Recorder::take_snapshot() {
+void Recorder::take_snapshot() {
   NamedTensors all = run_.step->state();
   for (const NamedTensors& more : {judge_.state(), history_.tensors()}) all.insert(all.end(), more.begin(), more.end());
-  Metadata metadata = identity_;
-  metadata["kernel_choices"] = backend_for(run_.compute.device).kernel_choices();
+  snapshot_.retake(all);
+  identity_["kernel_choices"] = backend_for(run_.compute.device).kernel_choices();
   save_due_ = false;
+  unproven_ = true;
   since_saved_.restart();
-  return {Snapshot(all), metadata};
 }
 
-void Recorder::save(const Unsaved& unsaved) const try {
-  folder_.write_checkpoint(unsaved.snapshot, unsaved.metadata);
+void Recorder::save_snapshot() const try {
+  folder_.write_checkpoint(snapshot_, identity_);
   folder_.publish_models(model_metadata(run_.options.model));
 } catch (const Error& error) {
   fail("{}. Any earlier checkpoint is whole, and --resume continues from it", error.what());

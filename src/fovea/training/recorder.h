@@ -22,17 +22,12 @@ class Recorder {
   TrainResult finish();
 
  private:
-  struct Unsaved {
-    Snapshot snapshot;
-    Metadata metadata;
-  };
-
   void collect_losses();
   void end_epoch();
   void score_or_warn();
   [[noreturn]] void fail_diverged();
-  Unsaved take_snapshot();
-  void save(const Unsaved& unsaved) const;
+  void take_snapshot();
+  void save_snapshot() const;
   RunReport report(const std::string& status, bool running) const;
 
   const Run& run_;
@@ -49,8 +44,9 @@ class Recorder {
   Stopwatch since_start_, since_collected_, since_saved_, since_reported_, since_sampled_;
 
   bool save_due_ = false;
-  // Waits for one more finite step, so that weights that have just diverged never replace a good checkpoint.
-  std::optional<Unsaved> unproven_;
+  Snapshot snapshot_;  // it and `identity_` are for `saving_` alone while that runs
+  // The snapshot waits for one more finite step, so that weights that have just diverged never replace good ones.
+  bool unproven_ = false;
   std::future<void> saving_, reporting_;  // Last, so that their threads end first.
 };
 
