@@ -235,6 +235,10 @@ TEST_CASE("a run that diverges on its last step is not saved as finished") {
   run.options.steps = 2;
   CHECK_HOLDS(error_from([&] { run.train("run"); }), "have not been finite since step 2");
   CHECK_FALSE(fs::exists(run.folder / "run/model.safetensors"));
+
+  run.options.steps = 1;
+  CHECK_HOLDS(error_from([&] { run.train("once"); }), "output is not finite after step 1. Nothing was saved");
+  CHECK_FALSE(fs::exists(run.folder / "once/model.safetensors"));
 }
 
 TEST_CASE("memory is flat over 5,000 steps") {

@@ -33,12 +33,14 @@ double mean_loss(const History& history, int64_t last_steps) {
   return finite_mean(std::span(history.losses).last(std::min(last_steps, history.steps())));
 }
 
-bool gives_finite_logits(const Run& run) {
+bool gives_finite_logits(const Run& run) try {
   Predictor predictor(run.network, run.options.model.size, run.compute.dtype);
   const TensorSpec spec = predictor.input_spec(1);
   const std::vector<uint8_t> grey(spec.bytes(), 128);
   const std::vector<float> logits = predictor.program().run({Tensor::from_bytes(grey.data(), spec)})[0].to_vector();
   return std::all_of(logits.begin(), logits.end(), [](float logit) { return std::isfinite(logit); });
+} catch (const OutOfMemory&) {
+  return true;  // No room to look is no reason to lose the run.
 }
 
 }  // namespace
@@ -130,9 +132,9 @@ void Recorder::score_or_warn() try { judge_.score_due(history_); } catch (const 
 TrainResult Recorder::finish() {
   collect_losses();
   bar_.reset();
-  // One skipped step may be a bad batch or the first of a divergence, and no later step will tell which.
+  // No later step will tell whether the last update diverged, or whether one skipped step was only a bad batch.
   const int64_t streak = history_.skipped_streak();
-  if (streak > 1 || streak == history_.steps() || (streak == 1 && !gives_finite_logits(run_))) fail_diverged();
+  if (streak > 1 || streak == history_.steps() || (changed_ && !gives_finite_logits(run_))) fail_diverged();
   const auto count_scores = [&] {
     size_t count = 0;
     for (const auto& set : history_.scores) count += set.second.size();
@@ -175,10 +177,11 @@ void Recorder::fail_diverged() {
   await(saving_);
   await(reporting_);
   const std::optional<Checkpoint> kept = folder_.read_checkpoint();
+  const int64_t streak = history_.skipped_streak();
   const std::string reason = fmt::format(
-      "training stopped: the loss or its gradients have not been finite since step {}. {}. Try a lower --lr, --clip or "
-      "--precision fp32",
-      history_.steps() - history_.skipped_streak() + 1,
+      "training stopped: {} step {}. {}. Try a lower --lr, --clip or --precision fp32",
+      streak > 0 ? "the loss or its gradients have not been finite since" : "the network's output is not finite after",
+      history_.steps() - std::max<int64_t>(streak - 1, 0),
       kept ? fmt::format("The checkpoint of step {} is kept", kept->history.steps()) : "Nothing was saved");
   report(reason, false).write(folder_.path());
   throw Error(reason);
