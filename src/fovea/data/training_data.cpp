@@ -17,11 +17,12 @@ uint32_t checksum(const Image& planes) { return libdeflate_crc32(0, planes.pixel
 
 TrainingData::TrainingData(DataSet set, const TrainingDataOptions& options)
     : set_(std::move(set)), options_(options), checksums_(set_.pairs.size()) {
-  if (count() * pair_bytes() <= options_.cache_bytes) cache_.resize(count() * pair_bytes());
+  // Not zeroed: one thread would take about as long over that as sixteen take to decode the set.
+  if (count() * pair_bytes() <= options_.cache_bytes) cache_.reset(new uint8_t[count() * pair_bytes()]);
   check_data_set(set_, options_.threads, [&](size_t i, const Image& rgb, const Image& mask) {
     const Image planes = planes_of(rgb, mask);
     checksums_[i] = checksum(planes);
-    if (!cache_.empty()) std::copy(planes.pixels.begin(), planes.pixels.end(), &cache_[i * pair_bytes()]);
+    if (cache_) std::copy(planes.pixels.begin(), planes.pixels.end(), &cache_[i * pair_bytes()]);
   });
   uint32_t names = 0;
   for (const Pair& pair : set_.pairs) names = libdeflate_crc32(names, pair.name.c_str(), pair.name.size() + 1);
@@ -30,7 +31,7 @@ TrainingData::TrainingData(DataSet set, const TrainingDataOptions& options)
 }
 
 void TrainingData::prefetch(std::span<const int64_t> indices) {
-  if (!cache_.empty()) return;
+  if (cache_) return;
   std::vector<int64_t> kept(indices.begin(), indices.end());
   prefetched_.push_back({kept, std::async(std::launch::async, [this, kept] { return decode(kept); })});
 }
@@ -39,7 +40,7 @@ void TrainingData::read(std::span<const int64_t> indices, std::span<uint8_t> bat
   if (batch.size() != indices.size() * pair_bytes()) {
     fail("a batch of {} pairs takes {} bytes, not {}", indices.size(), indices.size() * pair_bytes(), batch.size());
   }
-  if (!cache_.empty()) {
+  if (cache_) {
     for (size_t i = 0; i < indices.size(); ++i) {
       std::copy_n(&cache_[checked(indices[i]) * pair_bytes()], pair_bytes(), &batch[i * pair_bytes()]);
     }

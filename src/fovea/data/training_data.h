@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <deque>
 #include <future>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -34,7 +35,7 @@ class TrainingData {
   const std::string& fingerprint() const { return fingerprint_; }
 
   // All pairs, [count, size, size, 4]; empty when the set is streamed.
-  std::span<const uint8_t> cache() const { return cache_; }
+  std::span<const uint8_t> cache() const { return {cache_.get(), cache_ ? static_cast<size_t>(count() * pair_bytes()) : 0}; }
 
   // Announces a batch that `read` will be asked for, so that worker threads decode it meanwhile. Announce batches in
   // the order of their reading. With a cache it does nothing.
@@ -55,7 +56,7 @@ class TrainingData {
 
   DataSet set_;
   TrainingDataOptions options_;
-  std::vector<uint8_t> cache_;
+  std::unique_ptr<uint8_t[]> cache_;
   std::vector<uint32_t> checksums_;
   std::string fingerprint_;
   std::deque<Prefetched> prefetched_;  // Last, so that its threads end before what they read is destroyed.
