@@ -137,7 +137,7 @@ TEST_CASE("a snapshot that is taken again holds only the new values, and leaves 
   };
   snapshot.retake({{"same", ones({2})}, {"grows", ones({3})}});
   const Snapshot copy = snapshot;
-  snapshot.retake({{"same", 2 * ones({2})}, {"grows", 2 * ones({3})}});
+  snapshot.retake({{"same", full({{2}}, 2)}, {"grows", full({{3}}, 2)}});
   check_holds(copy, 1);
   check_holds(snapshot, 2);
 }
