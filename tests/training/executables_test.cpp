@@ -212,6 +212,47 @@ lr = 0.01
   CHECK_HOLDS(run("experiment", flags + Words{"--lr", "1"}, 2).errors, "would be the same run");
 }
 
+TEST_CASE("an experiment's fallback runs only in place of a backbone that cannot be downloaded") {
+  const ScratchFolder folder;
+  write_file(folder / "paper.toml", R"(steps = 1
+size = 32
+asfm = false
+srm = false
+dlrb = false
+[[variant]]
+name = "Wanted"
+backbone = "pvt_v2_b0"
+published = { boxes = { sm = 0.9876 } }
+[[variant]]
+name = "Spare"
+fallback = true
+backbone = "pvt_v2_b0"
+backbone-weights = "none"
+published = { boxes = { sm = 0.5432 } }
+)");
+  const auto check_runs = [&](const std::string& out, const Words& flags, const char* name, const char* published) {
+    Process process(Words{"/usr/bin/env", "HF_HUB_OFFLINE=1", "HF_HUB_CACHE=" + (folder / "hub").string(),
+                          program_path("experiment"), folder / "paper.toml", "--data", trained().data, "--test",
+                          trained().data, "--out", folder / out} +
+                    on_cpu() + flags);
+    CHECK(process.wait() == 0);
+    const std::string table = process.output();
+    CHECK(std::count(table.begin(), table.end(), '\n') == 2);
+    for (const char* part : {name, published}) CHECK_HOLDS(table, part);
+    return process.errors();
+  };
+  CHECK_HOLDS(check_runs("refused", {}, "Spare", "0.5432"), "'Spare' runs in place of 'Wanted'");
+  check_runs("own", {"--backbone-weights", "none"}, "Wanted", "0.9876");
+
+  const std::string commit(40, 'a');
+  const fs::path cached = folder / "hub/models--timm--pvt_v2_b0.in1k";
+  write_file(cached / "refs/main", commit);
+  Snapshot(load_model(trained().weights).network->backbone()->state())
+      .save(cached / "snapshots" / commit / "model.safetensors");
+  check_runs("given", {}, "Wanted", "0.9876");
+  check_runs("refused", {}, "Spare", "0.5432");
+}
+
 TEST_CASE("the papers' experiments are valid") {
   for (const char* name : {"pasnet-paper", "pasnet-ablation", "paanet-paper", "paanet-ablation"}) {
     // Every variant is read and checked before the missing folders are noticed.

@@ -9,6 +9,7 @@
 #include "fovea/training/config_file.h"
 #include "fovea/training/console.h"
 #include "fovea/training/identity.h"
+#include "fovea/training/run_folder.h"
 #include "fovea/training/run_report.h"
 #include "fovea/training/train.h"
 
@@ -22,6 +23,7 @@ struct Variant {
   TrainOptions options;
   std::map<std::string, std::map<std::string, double>> published;  // by the data set's slug, then by measure
   std::vector<std::vector<SetScores>> seeds;
+  std::shared_ptr<const Variant> fallback;  // runs in its place if its backbone cannot be downloaded
 };
 
 struct Experiment {
@@ -74,15 +76,28 @@ Experiment read_experiment(const ExperimentOptions& options, const Assignments& 
   TrainOptions scratch;
   const Assignments shared = checked_values(file, scratch.settings(), options.file);
 
+  bool took_last = false;
   for (ConfigTable& table : tables) {
     const std::vector<std::string> name = take(table.values, "name");
     if (name.size() != 1 || slug(name[0]).empty()) throw UsageError(options.file.string() + ": a variant has no name");
-    if (lower_case(name[0]).find(lower_case(options.only)) == std::string::npos) continue;
+    bool is_fallback = false;
+    const Settings own_settings{{"fallback", &is_fallback}};
+    apply_assignments(own_settings, take_assignments(own_settings, table.values));
+    is_fallback &= took_last;  // Alone, it is a variant like any other.
+    took_last = lower_case(name[0]).find(lower_case(options.only)) != std::string::npos;
+    if (!took_last) continue;
     Variant variant{name[0]};
     for (const ConfigTable& sets : take(table.tables, "published")) read_published(sets, variant);
     const Assignments own = checked_values(table, scratch.settings(), options.file);
     variant.options = TrainOptions::from(overlay(overlay(shared, own), flags));
     variant.options.model.validate();
+    if (is_fallback) {
+      Variant& last = experiment.variants.back();
+      if (!flags.contains("backbone") && last.options.backbone_weights.empty() && last.options.init.empty()) {
+        last.fallback = std::make_shared<Variant>(std::move(variant));
+      }
+      continue;
+    }
     for (const Variant& earlier : experiment.variants) {
       if (slug(earlier.name) != slug(variant.name) && config_text(earlier.options) != config_text(variant.options))
         continue;
@@ -96,6 +111,23 @@ Experiment read_experiment(const ExperimentOptions& options, const Assignments& 
                                  options.only.empty() ? "" : " whose name holds '" + options.only + "'"));
   }
   return experiment;
+}
+
+fs::path run_path(const fs::path& out, const Variant& variant, int seed) {
+  return out / slug(variant.name) / fmt::format("seed-{}", variant.options.recipe.seed + seed);
+}
+
+// Whichever of the two has begun goes on, whatever the hub says today.
+bool needs_fallback(const fs::path& out, const Variant& variant, const Console& console) {
+  if (RunFolder::holds_run(run_path(out, variant, 0))) return false;
+  if (RunFolder::holds_run(run_path(out, *variant.fallback, 0))) return true;
+  try {
+    locate_backbone(variant.options.model.config.backbone_info().hub_id, console);
+    return false;
+  } catch (const Error& error) {
+    console.note(error.what());
+    return true;
+  }
 }
 
 Table results_table(const Experiment& experiment) {
@@ -152,6 +184,7 @@ Settings ExperimentOptions::settings() {
 }
 
 Table run_experiment(const ExperimentOptions& options, const Assignments& flags) {
+  const Stopwatch since_start;
   Experiment experiment = read_experiment(options, flags);
   const fs::path out = experiment.variants[0].options.out;
   for (const Variant& variant : experiment.variants) {
@@ -163,6 +196,14 @@ Table run_experiment(const ExperimentOptions& options, const Assignments& flags)
   require_no_other_report(out, title_start);
   const Console console{experiment.variants[0].options.quiet || !Job::current().leads()};
 
+  for (Variant& variant : experiment.variants) {
+    if (!variant.fallback || !Job::current().any(Job::current().leads() && needs_fallback(out, variant, console)))
+      continue;
+    console.note(fmt::format("'{}' runs in place of '{}', whose backbone could not be downloaded",
+                             variant.fallback->name, variant.name));
+    variant = Variant(*variant.fallback);
+  }
+
   // Seeds are the outer loop, so that every variant has been tried before any is repeated.
   Paths first_runs;
   std::vector<std::string> names;
@@ -170,7 +211,7 @@ Table run_experiment(const ExperimentOptions& options, const Assignments& flags)
     for (Variant& variant : experiment.variants) {
       TrainOptions run = variant.options;
       run.recipe.seed += seed;
-      run.out = out / slug(variant.name) / fmt::format("seed-{}", run.recipe.seed);
+      run.out = run_path(out, variant, seed);
       run.resume = true;
       console.note(fmt::format("== {}, seed {}", variant.name, run.recipe.seed));
       const TrainResult result = train(run);
@@ -192,7 +233,8 @@ Table run_experiment(const ExperimentOptions& options, const Assignments& flags)
   page.heading("The first seed's losses");
   page.plots({overlay_losses(first_runs, names)});
   write_file(out / "report.html", page.html());
-  console.note("Report: " + (out / "report.html").string());
+  console.note(fmt::format("The experiment took {}. Report: {}", duration_text(since_start.seconds()),
+                           (out / "report.html").string()));
   return table;
 }
 

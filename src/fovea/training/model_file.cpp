@@ -1,8 +1,10 @@
 #include "fovea/training/model_file.h"
 
 #include <charconv>
+#include <utility>
 
 #include "fovea/compiler/backend.h"
+#include "fovea/io/hub.h"
 
 namespace fovea {
 namespace {
@@ -90,6 +92,16 @@ Safetensors read_weights(const std::filesystem::path& path) {
   if (!std::filesystem::is_directory(path)) return read_safetensors(path);
   const std::filesystem::path best = path / "best.safetensors";
   return read_safetensors(std::filesystem::exists(best) ? best : path / "model.safetensors");
+}
+
+std::filesystem::path locate_backbone(const std::string& file_or_hub_id, const Console& console) {
+  HubOptions hub = HubOptions::from_environment();
+  hub.progress = [&, shown = int64_t{-1}](int64_t received, int64_t total) mutable {
+    const int64_t quarter = total > 0 ? 4 * received / total : 0;
+    if (std::exchange(shown, quarter) == quarter) return;
+    console.note(fmt::format("Downloading {}: {}%", file_or_hub_id, 25 * quarter));
+  };
+  return locate_weights(file_or_hub_id, hub);
 }
 
 Model load_model(const std::filesystem::path& path, Device device, const Assignments& flags) {

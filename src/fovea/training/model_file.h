@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "fovea/models/config.h"
+#include "fovea/training/console.h"
 #include "fovea/training/settings.h"
 
 // model.safetensors: a network's tensors, with metadata from which the network can be built.
@@ -42,6 +43,9 @@ struct Model {
 
 // Of a model file, or of a run's folder, which stands for its best.safetensors or else its model.safetensors.
 Safetensors read_weights(const std::filesystem::path& path);
+
+// The file itself, or the hub's copy, downloaded if need be.
+std::filesystem::path locate_backbone(const std::string& file_or_hub_id, const Console& console);
 
 // A file saved from PyTorch needs `flags`. With any other they may only change the size.
 Model load_model(const std::filesystem::path& path, Device device = default_device(), const Assignments& flags = {});

@@ -53,8 +53,10 @@ RunFolder::RunFolder(fs::path path, bool resume) : path_(std::move(path)) {
 
 RunFolder::~RunFolder() { close(lock_); }
 
+bool RunFolder::holds_run(const fs::path& path) { return fs::exists(path / kCheckpointName); }
+
 void RunFolder::check_contents(bool resume) const {
-  if (fs::exists(path_ / kCheckpointName)) {
+  if (holds_run(path_)) {
     if (!resume) fail("{} already holds a run: add --resume to continue it, or give another --out", path_.string());
     return;
   }
@@ -72,7 +74,7 @@ void RunFolder::check_contents(bool resume) const {
 }
 
 std::optional<Checkpoint> RunFolder::read_checkpoint() const {
-  if (!fs::exists(path_ / kCheckpointName)) return {};
+  if (!holds_run(path_)) return {};
   return Checkpoint::from(read_safetensors(path_ / kCheckpointName));
 }
 

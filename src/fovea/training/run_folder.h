@@ -26,6 +26,8 @@ class RunFolder {
   RunFolder& operator=(const RunFolder&) = delete;
   ~RunFolder();
 
+  static bool holds_run(const std::filesystem::path& path);
+
   const std::filesystem::path& path() const { return path_; }
 
   std::optional<Checkpoint> read_checkpoint() const;

@@ -3,12 +3,10 @@
 #include <algorithm>
 #include <deque>
 #include <thread>
-#include <utility>
 
 #include "fovea/compiler/assign.h"
 #include "fovea/data/listing.h"
 #include "fovea/data/training_data.h"
-#include "fovea/io/hub.h"
 #include "fovea/metrics/results.h"
 #include "fovea/runtime/ranks.h"
 #include "fovea/runtime/runtime.h"
@@ -47,15 +45,9 @@ void load_initial_weights(const Run& run) {
     return;
   }
   if (!run.network->backbone()) throw UsageError("backbone-weights was given, but this network has no backbone");
-  HubOptions hub = HubOptions::from_environment();
-  hub.progress = [&, shown = int64_t{-1}](int64_t received, int64_t total) mutable {
-    const int64_t quarter = total > 0 ? 4 * received / total : 0;
-    if (std::exchange(shown, quarter) == quarter) return;
-    run.console.note(fmt::format("Downloading {}: {}%", options.backbone_weights, 25 * quarter));
-  };
   std::filesystem::path file;
   try {
-    file = locate_weights(options.backbone_weights, hub);
+    file = locate_backbone(options.backbone_weights, run.console);
   } catch (const Error& error) {
     fail(
         "{}\nGive --backbone-weights a safetensors file of the backbone's ImageNet weights, or 'none' to start from "
