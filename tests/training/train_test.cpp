@@ -237,7 +237,10 @@ TEST_CASE("a run that diverges on its last step is not saved as finished") {
   CHECK_FALSE(fs::exists(run.folder / "run/model.safetensors"));
 
   run.options.steps = 1;
-  CHECK_HOLDS(error_from([&] { run.train("once"); }), "output is not finite after step 1. Nothing was saved");
+  run.options.test.clear();
+  CHECK(run.train("huge").steps == 1);  // One step of a huge rate is how gradients are read from outside.
+  run.options.recipe.lr = 1e39;
+  CHECK_HOLDS(error_from([&] { run.train("once"); }), "weights are not finite after step 1. Nothing was saved");
   CHECK_FALSE(fs::exists(run.folder / "once/model.safetensors"));
 }
 

@@ -35,7 +35,9 @@ class TrainingData {
   const std::string& fingerprint() const { return fingerprint_; }
 
   // All pairs, [count, size, size, 4]; empty when the set is streamed.
-  std::span<const uint8_t> cache() const { return {cache_.get(), cache_ ? static_cast<size_t>(count() * pair_bytes()) : 0}; }
+  std::span<const uint8_t> cache() const {
+    return {cache_.get(), cache_ ? static_cast<size_t>(count() * pair_bytes()) : 0};
+  }
 
   // Announces a batch that `read` will be asked for, so that worker threads decode it meanwhile. Announce batches in
   // the order of their reading. With a cache it does nothing.

@@ -33,14 +33,21 @@ double mean_loss(const History& history, int64_t last_steps) {
   return finite_mean(std::span(history.losses).last(std::min(last_steps, history.steps())));
 }
 
-bool gives_finite_logits(const Run& run) try {
+bool holds_finite_values(const Tensor& tensor) {
+  const std::vector<float> values = tensor.to_vector();
+  return std::all_of(values.begin(), values.end(), [](float value) { return std::isfinite(value); });
+}
+
+bool has_finite_weights(const Run& run) {
+  const Tensors weights = tensors_of(run.network->state());
+  return std::all_of(weights.begin(), weights.end(), holds_finite_values);
+}
+
+bool gives_finite_logits(const Run& run) {
   Predictor predictor(run.network, run.options.model.size, run.compute.dtype);
   const TensorSpec spec = predictor.input_spec(1);
   const std::vector<uint8_t> grey(spec.bytes(), 128);
-  const std::vector<float> logits = predictor.program().run({Tensor::from_bytes(grey.data(), spec)})[0].to_vector();
-  return std::all_of(logits.begin(), logits.end(), [](float logit) { return std::isfinite(logit); });
-} catch (const OutOfMemory&) {
-  return true;  // No room to look is no reason to lose the run.
+  return holds_finite_values(predictor.program().run({Tensor::from_bytes(grey.data(), spec)})[0]);
 }
 
 }  // namespace
@@ -132,9 +139,10 @@ void Recorder::score_or_warn() try { judge_.score_due(history_); } catch (const 
 TrainResult Recorder::finish() {
   collect_losses();
   bar_.reset();
-  // No later step will tell whether the last update diverged, or whether one skipped step was only a bad batch.
+  // One skipped step may be a bad batch or the first of a divergence, and no later step will tell which.
   const int64_t streak = history_.skipped_streak();
-  if (streak > 1 || streak == history_.steps() || (changed_ && !gives_finite_logits(run_))) fail_diverged();
+  if (streak > 1 || streak == history_.steps() || (streak == 1 && !gives_finite_logits(run_))) fail_diverged();
+  if (changed_ && !has_finite_weights(run_)) fail_diverged();
   const auto count_scores = [&] {
     size_t count = 0;
     for (const auto& set : history_.scores) count += set.second.size();
@@ -180,7 +188,7 @@ void Recorder::fail_diverged() {
   const int64_t streak = history_.skipped_streak();
   const std::string reason = fmt::format(
       "training stopped: {} step {}. {}. Try a lower --lr, --clip or --precision fp32",
-      streak > 0 ? "the loss or its gradients have not been finite since" : "the network's output is not finite after",
+      streak > 0 ? "the loss or its gradients have not been finite since" : "the weights are not finite after",
       history_.steps() - std::max<int64_t>(streak - 1, 0),
       kept ? fmt::format("The checkpoint of step {} is kept", kept->history.steps()) : "Nothing was saved");
   report(reason, false).write(folder_.path());
