@@ -8,7 +8,6 @@ fovea-predict's 8-bit map but for that margin. Exits 1 on a mismatch.
 
 from __future__ import annotations
 
-import argparse
 import subprocess
 import sys
 import tempfile
@@ -22,21 +21,14 @@ from PIL import Image
 from safetensors.torch import save_file
 
 sys.path.insert(0, str(Path(__file__).parent / "twin"))
-from compare import model_flags, unsettle, write_pairs  # noqa: E402
+from compare import model_flags, network_parser, unsettle, write_pairs  # noqa: E402
 from networks import NETWORKS  # noqa: E402
-from recipe import option  # noqa: E402
 
 TOLERANCE = 1e-4
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("bin", type=Path)
-    parser.add_argument("network", choices=NETWORKS)
-    parser.add_argument("--option", type=option, action="append", default=[], help="constructor argument, name=value")
-    parser.add_argument("--data", type=Path, required=True, help="a folder laid out as DUTS-TE is")
-    parser.add_argument("--size", type=int, default=96)
-    args = parser.parse_args()
+    args = network_parser(__doc__).parse_args()
 
     with tempfile.TemporaryDirectory() as scratch:
         work = Path(scratch)

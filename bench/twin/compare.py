@@ -96,13 +96,19 @@ def step_errors(net: torch.nn.Module, got: dict[str, Tensor], wanted: dict[str, 
     return float(np.median([errors[name] for name in trained])), errors[worst], worst
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+def network_parser(description: str) -> argparse.ArgumentParser:
+    """With the arguments that every check of the executables takes."""
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("bin", type=Path)
     parser.add_argument("network", choices=NETWORKS)
     parser.add_argument("--option", type=option, action="append", default=[], help="constructor argument, name=value")
     parser.add_argument("--data", type=Path, required=True, help="a folder laid out as DUTS-TE is")
     parser.add_argument("--size", type=int, default=96)
+    return parser
+
+
+def main() -> int:
+    parser = network_parser(__doc__)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
