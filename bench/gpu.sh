@@ -1,13 +1,17 @@
 #!/usr/bin/env bash
 # Checks Fovea on a GPU, and times it beside PyTorch's best mode.
 #
-#   bench/gpu.sh [STAGE...]        all of them if none is named: tests sanitizer compare fovea peer table
+#   bench/gpu.sh [STAGE...]        all of them if none is named:
 #
-# Each stage stops itself within ten minutes, and a failure does not stop the others. Settings, from the environment:
-#   BUILD    the build folder (build)
-#   LOGS     where logs and timings go (BUILD/gpu)
-#   PHOTOS   a folder laid out as DUTS-TE is, for `compare`
-#   PYTHON   one with torch, timm, safetensors and pillow (python3)
+#   tests sanitizer compare fovea peer table sustained photos general-train general-infer precision
+#
+# Each stage stops itself within ten minutes and ends with a table, and a failure does not stop the others. Settings,
+# from the environment:
+#   BUILD     the build folder (build)
+#   LOGS      where logs and tables go (BUILD/gpu)
+#   PHOTOS    a folder laid out as DUTS-TE is, for `compare`, `photos` and `precision`
+#   TRAINING  one laid out as DUTS-TR is, for `sustained`, `photos` and `precision` (PHOTOS/../DUTS-TR)
+#   PYTHON    3.11 or later; `compare` and `peer` need torch, timm, safetensors and pillow (python3)
 set -uo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 build=${BUILD:-$root/build}
@@ -24,20 +28,19 @@ timed=("pasnet train 6" "paanet train 8" "pasnet train 32" "paanet train 32"
 wheels=$("$python" -c 'import glob, sysconfig; print(":".join(glob.glob(sysconfig.get_path("purelib") + "/nvidia/*/lib")))')
 export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}${wheels:-/usr/local/cuda/lib64}
 
-# run NAME COMMAND...: logs to NAME.log, and says how it went.
+# run NAME COMMAND...: logs to NAME.log, and adds a row to the stage's table of commands.
 run() {
-  local log=$out/$1.log started=$SECONDS left=$((deadline - SECONDS))
+  local name=$1 log=$out/$1.log started=$SECONDS left=$((deadline - SECONDS)) verdict=ok last=
   shift
   if ((left <= 0)); then
-    echo "NO TIME  $log"
-  elif timeout "$left" "$@" >"$log" 2>&1; then
-    echo "ok       $log ($((SECONDS - started)) s)"
-    return 0
+    verdict="NO TIME"
+    : >"$log"
   else
-    echo "FAILED   $log ($((SECONDS - started)) s)"
-    tail -n 15 "$log" | cut -c 1-300
+    timeout "$left" "$@" >"$log" 2>&1 || { verdict=FAILED; echo "$log ends:"; tail -n 15 "$log" | cut -c 1-300; }
+    last=$(tail -n 1 "$log" | grep -v '^{' | tr '|' / | cut -c 1-120)
   fi
-  return 1
+  echo "| $name | $verdict | $((SECONDS - started)) | $last |" >>"$commands"
+  [[ $verdict == ok ]]
 }
 
 pids=()
@@ -91,6 +94,7 @@ stage_fovea() {
   for job in "${timed[@]}"; do
     read -r model kind batch <<<"$job"
     cache=$(mktemp -d)
+    rm -f "$out/fovea-$model-$kind-$batch"-*.log
     for state in cold warm profile; do
       [[ $state == profile ]] && flags=(--profile) || flags=()
       run "fovea-$model-$kind-$batch-$state" env XDG_CACHE_HOME="$cache" timeout --foreground 150 \
@@ -118,34 +122,33 @@ stage_peer() {
   return $status
 }
 
-# A number from the last line of JSON in a log, or a dash.
-figure() { grep -soE "\"$2\": *[0-9.]+" "$out/$1.log" | tail -n 1 | grep -oE '[0-9.]+$' || echo -; }
-
-stage_table() {
-  local job name ms peer_ms
+# check NAME: one of those in gpu_targets.py. Its table is kept as NAME.md.
+check() {
   {
     nvidia-smi --query-gpu=name,driver_version --format=csv,noheader
-    echo "| Job | Fovea, ms | PyTorch, ms | Speed-up | Fovea, MiB | PyTorch, MiB | Cold start, s | Warm start, s |"
-    echo "|---|---|---|---|---|---|---|---|"
-    for job in "${timed[@]}"; do
-      name=${job// /-}
-      ms=$(figure "fovea-$name-warm" ms)
-      peer_ms=$(figure "peer-$name" ms)
-      echo "| $job | $ms | $peer_ms | $(awk -v a="$peer_ms" -v b="$ms" 'BEGIN { if (a + 0 && b + 0) printf "%.2f", a / b; else printf "-" }')" \
-        "| $(figure "fovea-$name-warm" peak_mib) | $(figure "peer-$name" peak_mib)" \
-        "| $(figure "fovea-$name-cold" startup_s) | $(figure "fovea-$name-warm" startup_s) |"
-    done
-  } | tee "$out/table.md"
+    timeout --kill-after 15 570 "$python" "$root/bench/gpu_targets.py" "$1" "$build/bin" "$out" \
+      "${TRAINING:-${PHOTOS:-PHOTOS}/../DUTS-TR}" "${PHOTOS:-PHOTOS}"
+  } | tee "$out/$1.md"
 }
 
-(($# > 0)) || set -- tests sanitizer compare fovea peer table
+stages=(tests sanitizer compare fovea peer table sustained photos general-train general-infer precision)
+(($# > 0)) || set -- "${stages[@]}"
 for stage; do
-  declare -F "stage_$stage" >/dev/null || { echo "there is no stage '$stage'; see the top of $0" >&2; exit 2; }
+  [[ " ${stages[*]} " == *" $stage "* ]] || { echo "there is no stage '$stage'; see the top of $0" >&2; exit 2; }
 done
+commands=$(mktemp)
+trap 'rm "$commands"' EXIT
 status=0
 for stage; do
   echo "== $stage"
   deadline=$((SECONDS + 570))
-  "stage_$stage" || status=1
+  if declare -F "stage_$stage" >/dev/null; then
+    printf '| Log | Result | Seconds | Last line |\n|---|---|---|---|\n' >"$commands"
+    "stage_$stage" || status=1
+    cat "$commands"
+    [[ $stage == fovea || $stage == peer ]] && check table  # which only its own stage judges
+  else
+    check "$stage" || status=1
+  fi
 done
 exit $status
