@@ -66,7 +66,8 @@ struct SpreadingBackend final : Backend {
   Tensors lower(const Primitive& primitive, const Tensors& inputs) const override {
     return inner->lower(primitive, inputs);
   }
-  Tensors absorb(const Pointwise& op, const Tensors& inputs) const override { return inner->absorb(op, inputs); }
+  Graph join_kernels(const Graph& graph) const override { return inner->join_kernels(graph); }
+  LoopSockets loop_sockets(const Primitive& primitive) const override { return inner->loop_sockets(primitive); }
   bool has_kernel(const Primitive& primitive, const Specs& inputs) const override {
     return inner->has_kernel(primitive, inputs);
   }

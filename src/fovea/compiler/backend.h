@@ -3,8 +3,8 @@
 #include <memory>
 #include <span>
 
+#include "fovea/compiler/graph.h"
 #include "fovea/compiler/program.h"
-#include "fovea/ops/pointwise.h"
 #include "fovea/tensor/buffer.h"
 
 namespace fovea {
@@ -23,6 +23,12 @@ class Executable {
   virtual size_t workspace_bytes() const = 0;
 };
 
+// Where a kernel can run fused loops; see WithLoops.
+struct LoopSockets {
+  int input = -1;   // the one that a loop may compute
+  int outputs = 0;  // how many of them, from the first, loops may go on from
+};
+
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -32,9 +38,9 @@ class Backend {
   // Offers a node for rewriting into forms that the backend prefers, such as its own primitives on packed weights.
   // Empty leaves it as it is. What is returned is offered again, and is folded and fused like everything else.
   virtual Tensors lower(const Primitive& primitive, const Tensors& inputs) const = 0;
-  // Offers a pointwise op, whose inputs are lowered already, to be done by a kernel of the backend's. What is returned
-  // must need no more lowering.
-  virtual Tensors absorb(const Pointwise& /*op*/, const Tensors& /*inputs*/) const { return {}; }
+  // Offers the lowered graph, so that one kernel can take on several nodes. The result must need no more lowering.
+  virtual Graph join_kernels(const Graph& graph) const { return graph; }
+  virtual LoopSockets loop_sockets(const Primitive& /*primitive*/) const { return {}; }
   // Whether there is a kernel for a node that `lower` left; if not, its definition takes its place. Not asked about
   // reshapes, or about what becomes Fused. Every backend runs Fused and Copy.
   virtual bool has_kernel(const Primitive& primitive, const Specs& inputs) const = 0;

@@ -121,7 +121,7 @@ Graph batch_loops(const Graph& graph) {
     auto together = std::make_shared<FusedBatch>();
     for (Node* node : batch) {
       inputs.insert(inputs.end(), node->inputs.begin(), node->inputs.end());
-      for (size_t i = 0; i < node->outputs.size(); ++i) outputs.push_back(node->output(i));
+      for (const Value& output : node->output_values()) outputs.push_back(output);
       if (batch.size() > 1) together->loops.push_back(*node->as<Fused>());
     }
     rebuilder.add(batch.size() > 1 ? together : batch[0]->primitive, inputs, outputs, batch[0]->scope);

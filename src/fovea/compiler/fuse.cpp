@@ -29,6 +29,7 @@ struct Group {
   DType compute_type = DType::float32;
   size_t size = 0;
   bool has_readers = false;
+  bool can_be_attached = false;  // to the kernel before it, which a reduction would prevent
 };
 
 // What computing one node takes, back to memory.
@@ -41,7 +42,8 @@ struct Expression {
 
 class Fusion {
  public:
-  Fusion(const Graph& graph, bool merge_ops) : graph_(graph), merge_ops_(merge_ops) {}
+  Fusion(const Graph& graph, const Backend& backend, bool merge_ops)
+      : graph_(graph), backend_(backend), merge_ops_(merge_ops) {}
 
   Graph run() {
     find_roots();
@@ -108,6 +110,23 @@ class Fusion {
     return entry == group_of_.end() ? nullptr : entry->second;
   }
 
+  // Whether the last thing that the expression waits for is a kernel that could go on to compute it.
+  bool follows_socket(const Expression& expression) const {
+    const Group* last = nullptr;
+    bool follows = false;
+    for (const auto* loads : {&expression.dense_loads, &expression.other_loads}) {
+      for (const Value& load : *loads) {
+        const Group* from = producer(load);
+        if (!from || (last && from->position <= last->position)) continue;
+        const Value& owner = behind_reshapes(load);
+        last = from;
+        follows =
+            loads == &expression.dense_loads && owner.output < backend_.loop_sockets(*owner.node->primitive).outputs;
+      }
+    }
+    return follows;
+  }
+
   // Moves `group` down to `position` if the root cannot come up to it.
   bool try_to_join(Group& group, const Node& root, const Expression& expression, size_t position) const {
     const auto* reduce = root.as<Reduce>();
@@ -116,6 +135,7 @@ class Fusion {
         (reduce && group.reduce && reduce->axes != group.reduce->axes)) {
       return false;
     }
+    if (reduce ? group.can_be_attached : group.reduce && follows_socket(expression)) return false;
     bool ready_in_time = true;
     for (const auto* loads : {&expression.dense_loads, &expression.other_loads}) {
       for (const Value& load : *loads) {
@@ -144,7 +164,10 @@ class Fusion {
         break;
       }
     }
-    if (!group) group = &groups_.emplace_back(Group{.position = position, .compute_type = expression.compute_type});
+    if (!group) {
+      group = &groups_.emplace_back(Group{.position = position, .compute_type = expression.compute_type});
+      group->can_be_attached = !node.as<Reduce>() && follows_socket(expression);
+    }
     group->stored.push_back(&node);
     group->size += expression.nodes.size();
     if (node.as<Reduce>()) group->reduce = node.as<Reduce>();
@@ -165,7 +188,9 @@ class Fusion {
     const auto is_large = [&](const Value& load) { return load.spec().shape.count() >= node.outputs[0].shape.count(); };
     const size_t loads = expression.dense_loads.size() +
                          std::count_if(expression.other_loads.begin(), expression.other_loads.end(), is_large);
-    return loads > kMostRecomputedLoads || expression.cost > kMostRecomputedCost;
+    // In a loop that is attached to a kernel, storing the node takes the place of storing the kernel's output.
+    const bool replaces_store = loads > 1 && follows_socket(expression);
+    return replaces_store || loads > kMostRecomputedLoads || expression.cost > kMostRecomputedCost;
   }
 
   void store_shared_nodes() {
@@ -216,7 +241,7 @@ class Fusion {
       Node& first = *group.stored[0];
       std::vector<Value> outputs;
       for (Node* node : group.stored) {
-        for (size_t i = 0; i < node->outputs.size(); ++i) outputs.push_back(node->output(i));
+        for (const Value& output : node->output_values()) outputs.push_back(output);
       }
       if (is_fusible(first)) {
         const Loop loop = build_loop(group.stored, group.compute_type, is_loaded);
@@ -229,6 +254,7 @@ class Fusion {
   }
 
   const Graph& graph_;
+  const Backend& backend_;
   bool merge_ops_;
   std::unordered_set<const Node*> roots_;
   std::deque<Group> groups_;
@@ -237,6 +263,8 @@ class Fusion {
 
 }  // namespace
 
-Graph fuse(const Graph& graph, bool merge_ops) { return Fusion(graph, merge_ops).run(); }
+Graph fuse(const Graph& graph, const Backend& backend, bool merge_ops) {
+  return Fusion(graph, backend, merge_ops).run();
+}
 
 }  // namespace fovea

@@ -34,13 +34,20 @@ Specs Fused::infer(const Specs& /*inputs*/) const {
   return specs;
 }
 
-bool Fused::runs_in_place(int input, const TensorSpec& input_spec, int output) const {
+bool Fused::reduces() const {
+  return std::any_of(outputs.begin(), outputs.end(), [](const Output& output) { return output.reduction; });
+}
+
+bool Fused::loads_densely(int input, const TensorSpec& input_spec) const {
   const auto is_dense = [&](const Instruction& load) {
     return load.kind != Instruction::Kind::load || load.input != input || load.strides == contiguous_strides(space);
   };
-  return !outputs[output].reduction && input_spec.shape.count() == space.count() &&
-         input_spec.bytes() == outputs[output].spec.bytes() &&
-         std::all_of(instructions.begin(), instructions.end(), is_dense);
+  return input_spec.shape.count() == space.count() && std::all_of(instructions.begin(), instructions.end(), is_dense);
+}
+
+bool Fused::runs_in_place(int input, const TensorSpec& input_spec, int output) const {
+  return !outputs[output].reduction && input_spec.bytes() == outputs[output].spec.bytes() &&
+         loads_densely(input, input_spec);
 }
 
 std::string Fused::summary() const {
@@ -73,6 +80,13 @@ bool FusedBatch::runs_in_place(const Specs& inputs, int input, int output) const
   const size_t loop = output / outputs_each;
   return input / inputs_each == loop &&
          loops[loop].runs_in_place(input % inputs_each, inputs[input], output % outputs_each);
+}
+
+std::vector<const WithLoops::Part*> WithLoops::loops() const {
+  std::vector<const Part*> all;
+  if (before) all.push_back(&*before);
+  for (const Part& loop : after) all.push_back(&loop);
+  return all;
 }
 
 }  // namespace fovea

@@ -38,6 +38,9 @@ struct Fused final : Primitive {
   std::optional<std::string> attributes() const override;
   Specs infer(const Specs& inputs) const override;
 
+  bool reduces() const;
+  // Whether element i of the loop is the only one to load element i of the input.
+  bool loads_densely(int input, const TensorSpec& input_spec) const;
   // Whether `output` may overwrite `input`: each element is loaded only where it is stored.
   bool runs_in_place(int input, const TensorSpec& input_spec, int output) const;
   // The functions and reductions, for people.
@@ -64,6 +67,32 @@ struct FusedBatch final : Primitive {
   bool runs_in_place(const Specs& inputs, int input, int output) const;
 
   std::vector<Fused> loops;
+};
+
+// A kernel that also runs loops without reductions on the elements that it has at hand: one that computes an input of
+// its, and others on its outputs. Only for primitives that have Backend::loop_sockets.
+struct WithLoops final : Primitive {
+  struct Part {
+    PrimitivePtr primitive;
+    Specs inputs, outputs;
+    // For each of those, its position among the whole's inputs and outputs, or -1 for what only passes in registers.
+    std::vector<int> slots;
+  };
+
+  std::string name() const override { return kernel.primitive->name(); }
+  Specs infer(const Specs& /*inputs*/) const override { return outputs; }
+  int64_t multiply_adds(const Specs& /*inputs*/) const override {
+    return kernel.primitive->multiply_adds(kernel.inputs);
+  }
+
+  std::vector<const Part*> loops() const;
+
+  Part kernel;
+  std::optional<Part> before;
+  int fed_output = 0;  // the one of `before` that the kernel reads
+  std::vector<Part> after;
+  Specs outputs;
+  int operand_count = 0;
 };
 
 // The bytes of the input, in another place.

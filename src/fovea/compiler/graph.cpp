@@ -20,16 +20,14 @@ Graph Rewriter::run(const Graph& graph, const Rule& rule) {
     for (const Value& input : node->inputs) ++old_readers[input];
   }
 
-  std::unordered_map<const Node*, Tensors> replacements;
-  const auto replaced = [&](const Value& value) { return replacements.at(value.node.get())[value.output]; };
   for (Node* node : graph.nodes) {
-    Tensors& outputs = replacements[node];
+    Tensors& outputs = replacements_[node];
     if (node->evaluated()) {
       outputs = node->output_tensors();
       continue;
     }
     Tensors inputs;
-    for (const Value& input : node->inputs) inputs.push_back(replaced(input));
+    for (const Value& input : node->inputs) inputs.push_back(rebuilt(input));
     const Scope scope = Scope::resume(node->scope);
     outputs = rule(*node, inputs);
     if (outputs.empty()) {
@@ -47,7 +45,8 @@ Graph Rewriter::run(const Graph& graph, const Rule& rule) {
   readers_.clear();
 
   Tensors outputs;
-  for (const Tensor& output : graph.outputs) outputs.push_back(replaced(output.value()));
+  for (const Tensor& output : graph.outputs) outputs.push_back(rebuilt(output.value()));
+  replacements_.clear();
   return Graph(std::move(outputs));
 }
 

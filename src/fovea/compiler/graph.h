@@ -29,7 +29,11 @@ class Rewriter {
   template <typename P>
   const P* sole_source(const Tensor& tensor) const;
 
+  // During `run`: what has become of a value of the old graph that comes before the present node.
+  Tensor rebuilt(const Value& value) const { return replacements_.at(value.node.get())[value.output]; }
+
  private:
+  std::unordered_map<const Node*, Tensors> replacements_;
   std::unordered_map<Value, int> readers_;
 };
 

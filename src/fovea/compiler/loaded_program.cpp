@@ -17,8 +17,8 @@ bool holds_nan(const Buffer& buffer, size_t offset, const TensorSpec& spec) {
 
 Plan plan_for(const Backend& backend, const Graph& graph, const Buffers& destinations, bool merge_ops) {
   const bool parallel = merge_ops && backend.runs_steps_in_parallel();
-  const Graph fused = fuse(graph, merge_ops);
-  return plan_memory(parallel ? batch_loops(fused) : fused, destinations, parallel);
+  const Graph fused = fuse(graph, backend, merge_ops);
+  return plan_memory(parallel ? attach_loops(batch_loops(fused), backend) : fused, destinations, parallel);
 }
 
 }  // namespace

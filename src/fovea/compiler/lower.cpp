@@ -7,7 +7,6 @@ Graph lower(const Graph& graph, const Backend& backend, bool tuned_kernels) {
   constexpr int kDeepestDefinition = 32;
   const Primitive* replaced = nullptr;
   const auto rule = [&](const Node& node, const Tensors& inputs) -> Tensors {
-    if (node.as<Pointwise>() && tuned_kernels) return backend.absorb(*node.as<Pointwise>(), inputs);
     if (!node.primitive || is_fusible(node) || node.as<Reshape>()) return {};
     const Primitive& primitive = *node.primitive;
     Tensors outputs = tuned_kernels ? Tensors{} : primitive.definition(inputs);

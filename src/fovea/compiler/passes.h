@@ -42,10 +42,13 @@ struct HoistedConstants {
 HoistedConstants hoist_constants(const Graph& graph, const std::unordered_set<const Buffer*>& changing);
 
 // Turns pointwise ops, views and reductions into Fused loops: as few as is worthwhile, or else one for each op.
-Graph fuse(const Graph& graph, bool merge_ops);
+Graph fuse(const Graph& graph, const Backend& backend, bool merge_ops);
 
 // Joins small loops that have the same code into FusedBatch steps.
 Graph batch_loops(const Graph& graph);
+
+// Moves loops into the kernels just before or after them, as WithLoops steps.
+Graph attach_loops(const Graph& graph, const Backend& backend);
 
 // Lays out memory so that each output ends in its destination, which the graph may also read.
 struct Plan {

@@ -27,6 +27,21 @@ std::string graphviz_text(std::string_view text) {
   return escaped;
 }
 
+std::string describe(const Primitive& primitive) {
+  if (const auto* batch = dynamic_cast<const FusedBatch*>(&primitive)) {
+    return fmt::format("fused {} and {} more like it", batch->loops[0].summary(), batch->loops.size() - 1);
+  }
+  if (const auto* joined = dynamic_cast<const WithLoops*>(&primitive)) {
+    std::string text = joined->before ? describe(*joined->before->primitive) + ", then " : "";
+    text += describe(*joined->kernel.primitive);
+    for (const WithLoops::Part& loop : joined->after) text += ", then " + describe(*loop.primitive);
+    return text;
+  }
+  const auto* loop = dynamic_cast<const Fused*>(&primitive);
+  const std::string details = loop ? loop->summary() : primitive.attributes().value_or("");
+  return primitive.name() + (details.empty() ? "" : " " + details);
+}
+
 }  // namespace
 
 OutOfMemory::OutOfMemory(Device device, size_t needed, size_t available)
@@ -42,14 +57,7 @@ size_t Step::bytes() const {
   return total;
 }
 
-std::string to_string(const Step& step) {
-  if (const auto* batch = dynamic_cast<const FusedBatch*>(step.primitive.get())) {
-    return fmt::format("fused {} and {} more like it", batch->loops[0].summary(), batch->loops.size() - 1);
-  }
-  const auto* loop = dynamic_cast<const Fused*>(step.primitive.get());
-  const std::string details = loop ? loop->summary() : step.primitive->attributes().value_or("");
-  return step.primitive->name() + (details.empty() ? "" : " " + details);
-}
+std::string to_string(const Step& step) { return describe(*step.primitive); }
 
 std::string to_string(const Program& program) {
   std::string text = fmt::format("{} steps, arena of {} bytes (@offset in the arena, #bound buffer)\n",

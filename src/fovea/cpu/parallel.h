@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "fovea/tensor/shape.h"
+
 namespace fovea::cpu {
 
 void set_thread_count(int threads);
@@ -18,7 +20,6 @@ void parallel_for(int64_t count, const Task& task) {
       count, [](const void* context, int64_t index) { (*static_cast<const Task*>(context))(index); }, &task);
 }
 
-constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 constexpr int64_t round_up(int64_t a, int64_t b) { return ceil_div(a, b) * b; }
 
 // How many tasks to make of `items` items that each touch `elements_per_item` values. It depends on the shapes alone,

@@ -28,6 +28,11 @@ Work plan_all_reduce(const AllReduce& sum, const Step& step) {
 // Empty for a primitive that has no kernel here.
 Lowered::Plan plan_for(const Primitive& primitive, const Specs& inputs) {
   if (const auto* lowered = as<Lowered>(primitive)) return lowered->plan;
+  if (const auto* joined = as<WithLoops>(primitive)) {
+    return [&kernel = joined->kernel](Planner& planner, const Step& step) {
+      return plan_for(*kernel.primitive, kernel.inputs)(planner, {step.primitive, kernel.inputs, kernel.outputs});
+    };
+  }
   if (as<Copy>(primitive)) return [](Planner& planner, const Step& step) { return plan_copy(planner.gpu, step); };
 
   const auto for_hardware = [](auto plan, const auto& settings) {
@@ -81,7 +86,14 @@ class CudaBackend final : public Backend {
     return {};
   }
 
-  Tensors absorb(const Pointwise& op, const Tensors& inputs) const override { return absorb_gelu(op, inputs); }
+  Graph join_kernels(const Graph& graph) const override { return join_depthwise(gpu_.hardware(), graph); }
+
+  LoopSockets loop_sockets(const Primitive& primitive) const override {
+    if (const auto* lowered = as<Lowered>(primitive)) return lowered->sockets;
+    if (const auto* loop = as<Fused>(primitive)) return {.outputs = loop->reduces() ? int(loop->outputs.size()) : 0};
+    return {.outputs = as<Reduce>(primitive) || as<Resample>(primitive) || as<MaxPoolGrad>(primitive) ||
+                       as<AffineWarp>(primitive) || as<RandomUniform>(primitive)};
+  }
 
   bool has_kernel(const Primitive& primitive, const Specs& inputs) const override {
     return plan_for(primitive, inputs) != nullptr;
@@ -120,12 +132,13 @@ class CudaBackend final : public Backend {
 }  // namespace
 
 Tensors Lowered::of(const Primitive& original, const Tensors& original_inputs, const Tensors& inputs, Specs outputs,
-                    Plan plan) {
+                    Plan plan, LoopSockets sockets) {
   auto lowered = std::make_shared<Lowered>();
   lowered->label = original.name();
   lowered->settings = original.attributes();
   lowered->outputs = std::move(outputs);
   lowered->cost = original.multiply_adds(specs_of(original_inputs));
+  lowered->sockets = sockets;
   lowered->plan = std::move(plan);
   return apply_all(lowered, inputs);
 }

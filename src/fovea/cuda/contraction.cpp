@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <numeric>
 
 #include "fovea/compiler/graph.h"
 #include "fovea/cuda/families.h"
@@ -19,22 +18,6 @@ Work library_or(Planner& planner, const Step& step, const Work& reference, const
   if (std::optional<Work> work = ask_library()) return *work;
   fmt::print(stderr, "warning: NVIDIA's libraries have no kernel for {}, so a slow one runs\n", to_string(step));
   return reference;
-}
-
-Specialization specialize(const Step& step, const char* family, const char* function, const ConvProblem& problem) {
-  const ConvGeometry& sizes = problem.geometry;
-  const Epilogue& epilogue = problem.epilogue;
-  Specialization kernel(step, family, function);
-  kernel.type("T", step.input_specs[0].dtype).type("Result", step.output_specs[0].dtype);
-  kernel.set("kInHeight", sizes.in_height).set("kInWidth", sizes.in_width).set("kInChannels", sizes.in_channels);
-  kernel.set("kOutHeight", sizes.out_height).set("kOutWidth", sizes.out_width).set("kOutChannels", sizes.out_channels);
-  kernel.set("kKernelHeight", sizes.kernel_height).set("kKernelWidth", sizes.kernel_width).set("kGroups", sizes.groups);
-  kernel.set("kStride", sizes.stride).set("kPadding", sizes.padding).set("kDilation", sizes.dilation);
-  kernel.set("kBias", epilogue.bias ? 2 : -1).type("Bias", epilogue.bias ? step.input_specs[2].dtype : DType::float32);
-  kernel.set("kResidual", epilogue.residual ? static_cast<int>(epilogue.residual_index()) : -1);
-  kernel.set("kSlope", epilogue.slope_index())
-      .set("kActivation", static_cast<int>(epilogue.activation) + problem.gelu_gradient);
-  return kernel;
 }
 
 Work plan_direct(const Hardware& hardware, const Step& step, const ConvProblem& problem) {
@@ -86,50 +69,6 @@ Lowered::Plan directly(const ConvProblem& problem) {
   return [problem](Planner& planner, const Step& step) { return plan_direct(planner.gpu.hardware(), step, problem); };
 }
 
-// The input gradient of a depthwise convolution with no stride, as the forward pass of another.
-ConvGeometry turned_round(ConvGeometry sizes) {
-  std::swap(sizes.in_height, sizes.out_height);
-  std::swap(sizes.in_width, sizes.out_width);
-  sizes.padding = sizes.dilation * (sizes.kernel_height - 1) - sizes.padding;
-  return sizes;
-}
-
-struct InDepthwiseTiles {
-  Work operator()(Planner& planner, const Step& step) const {
-    ConvProblem problem = asked;
-    if (problem.pass == Pass::input_grad) problem.geometry = turned_round(problem.geometry);
-    const ConvGeometry& sizes = problem.geometry;
-    // A thread holds a vector of channels for every tap.
-    const int64_t vector = std::gcd(sizes.in_channels, sizes.taps() <= 9 ? 4 : 1), vectors = sizes.in_channels / vector;
-    const int tile_height = sizes.stride == 1 ? 2 : 1, tile_width = sizes.stride == 1 ? 4 : 1;
-    const auto count_tiles = [&](int64_t size, int tile) {
-      return tile == 1 ? size : ceil_div(size, tile * sizes.dilation) * sizes.dilation;
-    };
-    const int64_t down = count_tiles(sizes.out_height, tile_height), across = count_tiles(sizes.out_width, tile_width);
-    const int64_t tiles = sizes.batch * down * across;
-
-    const bool weight_grad = problem.pass == Pass::weight_grad;
-    Specialization kernel =
-        specialize(step, "depthwise.cuh", weight_grad ? "depthwise_weight_grad" : "depthwise", problem);
-    kernel.set("kVector", vector).set("kTileHeight", tile_height).set("kTileWidth", tile_width);
-    kernel.set("kTilesDown", down).set("kTilesAcross", across);
-    if (weight_grad) {
-      const ReductionLayout::Options options{.kept_fastest = true, .blocks_per_multiprocessor = 2, .least_terms = 2};
-      return kernel.reducing({planner.gpu.hardware(), vectors, tiles, options}, sizes.taps() * vector * sizeof(float));
-    }
-    kernel.set("kLanes", std::gcd(vectors, 16)).set("kTurned", problem.pass == Pass::input_grad);
-    return kernel.on_threads(tiles * vectors);
-  }
-
-  ConvProblem asked;
-};
-
-bool has_depthwise_tiles(const ConvProblem& problem) {
-  const ConvGeometry& sizes = problem.geometry;
-  const bool can_turn = sizes.stride == 1 && sizes.kernel_height == sizes.kernel_width;
-  return sizes.is_depthwise() && sizes.taps() <= 49 && (problem.pass != Pass::input_grad || can_turn);
-}
-
 // So few channels meet that tensor cores would mostly multiply padding.
 bool is_thin(const ConvGeometry& sizes) {
   return (sizes.in_channels / sizes.groups) * (sizes.out_channels / sizes.groups) <= 8;
@@ -150,6 +89,22 @@ Epilogue library_epilogue(const ConvProblem& problem) {
 }
 
 }  // namespace
+
+Specialization specialize(const Step& step, const char* family, const char* function, const ConvProblem& problem) {
+  const ConvGeometry& sizes = problem.geometry;
+  const Epilogue& epilogue = problem.epilogue;
+  Specialization kernel(step, family, function);
+  kernel.type("T", step.input_specs[0].dtype).type("Result", step.output_specs[0].dtype);
+  kernel.set("kInHeight", sizes.in_height).set("kInWidth", sizes.in_width).set("kInChannels", sizes.in_channels);
+  kernel.set("kOutHeight", sizes.out_height).set("kOutWidth", sizes.out_width).set("kOutChannels", sizes.out_channels);
+  kernel.set("kKernelHeight", sizes.kernel_height).set("kKernelWidth", sizes.kernel_width).set("kGroups", sizes.groups);
+  kernel.set("kStride", sizes.stride).set("kPadding", sizes.padding).set("kDilation", sizes.dilation);
+  kernel.set("kBias", epilogue.bias ? 2 : -1).type("Bias", epilogue.bias ? step.input_specs[2].dtype : DType::float32);
+  kernel.set("kResidual", epilogue.residual ? static_cast<int>(epilogue.residual_index()) : -1);
+  kernel.set("kSlope", epilogue.slope_index())
+      .set("kActivation", static_cast<int>(epilogue.activation) + problem.gelu_gradient);
+  return kernel;
+}
 
 Tensors lower_matmul(const Matmul& matmul, const Tensors& inputs) {
   const TensorSpec output = matmul.infer(specs_of(inputs))[0];
@@ -183,11 +138,8 @@ Tensors lower_convolution(const ImageConvolution& convolution, const Tensors& in
     const Tensor products = widen(inputs[0]) * widen(operands[1]);
     return {cast(convolution.transposed() ? products : sum(products, {3}, KeepAxes::yes), output.dtype)};
   }
-  if (has_depthwise_tiles(problem)) {
-    operands[1] = cast(transpose(reshape(inputs[1], {sizes.out_channels, sizes.taps()})), output.dtype);
-    return Lowered::of(convolution, inputs, operands, {output}, InDepthwiseTiles{problem});
-  }
-  if (is_thin(sizes)) return Lowered::of(convolution, inputs, operands, {output}, directly(problem));
+  if (Tensors tiled = lower_depthwise(convolution, problem, inputs); !tiled.empty()) return tiled;
+  if (is_thin(sizes)) return Lowered::of(convolution, inputs, operands, {output}, directly(problem), {.outputs = 1});
 
   const Epilogue possible = library_epilogue(problem);
   if (possible == epilogue) {
@@ -200,36 +152,13 @@ Tensors lower_convolution(const ImageConvolution& convolution, const Tensors& in
   return {epilogue.activation == Activation::gelu ? gelu(linear) : prelu(linear, inputs.back())};
 }
 
-// In training, a GELU's input is read again by its gradient, so the compiler leaves it outside the convolution. But a
-// depthwise convolution is cheaper to do twice than to store: both the GELU and its gradient become epilogues.
-Tensors absorb_gelu(const Pointwise& op, const Tensors& inputs) {
-  const auto* slope = op.is("multiply") ? source<Pointwise>(inputs[1]) : nullptr;
-  const bool is_gradient = slope != nullptr && slope->is("gelu_slope") && inputs[0].spec() == inputs[1].spec();
-  if (!is_gradient && !op.is("gelu")) return {};
-  const Tensor convolved = is_gradient ? operands_of(inputs[1])[0] : inputs[0];
-  const auto* lowered = source<Lowered>(convolved);
-  const auto* tiles = lowered != nullptr ? lowered->plan.target<InDepthwiseTiles>() : nullptr;
-  if (tiles == nullptr || tiles->asked.pass != Pass::forward) return {};
-  ConvProblem problem = tiles->asked;
-  if (problem.epilogue != Epilogue{.bias = problem.epilogue.bias}) return {};
-
-  problem.epilogue = {problem.epilogue.bias, is_gradient, Activation::gelu};
-  problem.gelu_gradient = is_gradient;
-  Tensors operands = operands_of(convolved);
-  if (is_gradient) operands.push_back(inputs[0]);
-  auto extended = std::make_shared<Lowered>(*lowered);
-  extended->settings = *lowered->settings + (is_gradient ? " gelu_gradient" : " gelu");
-  extended->plan = InDepthwiseTiles{problem};
-  return apply_all(extended, operands);
-}
-
 Tensors lower_weight_grad(const ConvolutionWeightGrad& gradient, const Tensors& inputs) {
   const ConvGeometry& sizes = gradient.geometry;
   const ConvProblem problem{Pass::weight_grad, sizes, {}};
   const TensorSpec output = gradient.infer(specs_of(inputs))[0];
   if (inputs[0].count() == 0) return {full(output, 0)};
   if (is_head(sizes)) return {cast(sum(widen(inputs[0]) * widen(inputs[1]), {0, 1, 2}, KeepAxes::yes), output.dtype)};
-  if (has_depthwise_tiles(problem)) return Lowered::of(gradient, inputs, inputs, {output}, InDepthwiseTiles{problem});
+  if (Tensors tiled = lower_depthwise(gradient, problem, inputs); !tiled.empty()) return tiled;
   if (is_thin(sizes)) return Lowered::of(gradient, inputs, inputs, {output}, directly(problem));
   // cuDNN's ready-made engines sum in float32, but write the type that they read.
   const TensorSpec written = sizes.is_pointwise() ? output : output.with(inputs[0].dtype());

@@ -115,7 +115,7 @@ class GpuExecutable final : public Executable {
   }
 
   std::vector<std::vector<int>> waits_for(std::span<void* const> buffers) const {
-    if (gpu_.platform.replay == Platform::Replay::chain) return Graph::chain(tasks_.size());
+    if (gpu_.platform.replay == Platform::Replay::chain) return RecordedGraph::chain(tasks_.size());
     std::vector<Footprint> footprints;
     for (const Task& task : tasks_) {
       footprints.push_back(Footprint::of(task.step, buffers));
@@ -152,7 +152,7 @@ class GpuExecutable final : public Executable {
   Gpu& gpu_;
   std::vector<Task> tasks_;
   std::shared_ptr<Buffer> scratch_, tables_;
-  std::optional<Graph> graph_;
+  std::optional<RecordedGraph> graph_;
   std::vector<void*> last_buffers_, graph_buffers_;
 };
 

@@ -3,7 +3,7 @@
 // What each file of kernels offers the backend. `lower_*` is as Backend::lower, and gives nothing where the definition
 // serves better. `plan_*` is for primitives that need no rewriting.
 
-#include "fovea/compiler/fused.h"
+#include "fovea/compiler/backend.h"
 #include "fovea/cuda/cublas.h"
 #include "fovea/cuda/cudnn.h"
 #include "fovea/ops/ops.h"
@@ -32,7 +32,7 @@ struct Lowered final : Primitive {
 
   // Takes its name, attributes and cost from `original` on `original_inputs`.
   static Tensors of(const Primitive& original, const Tensors& original_inputs, const Tensors& inputs, Specs outputs,
-                    Plan plan);
+                    Plan plan, LoopSockets sockets = {});
 
   std::string name() const override { return label; }
   std::optional<std::string> attributes() const override { return settings; }
@@ -43,19 +43,27 @@ struct Lowered final : Primitive {
   std::optional<std::string> settings;
   Specs outputs;
   int64_t cost = 0;
+  LoopSockets sockets;
   Plan plan;
 };
 
 Tensors lower_matmul(const Matmul& matmul, const Tensors& inputs);
 Tensors lower_convolution(const ImageConvolution& convolution, const Tensors& inputs);
-Tensors absorb_gelu(const Pointwise& op, const Tensors& inputs);
+
 Tensors lower_weight_grad(const ConvolutionWeightGrad& gradient, const Tensors& inputs);
+// Empty unless it is depthwise, and suits kernels/depthwise.cuh. `original` gives the result its name and type.
+Tensors lower_depthwise(const Primitive& original, const ConvProblem& problem, const Tensors& inputs);
 Tensors lower_layer_norm(const LayerNorm& norm, const Tensors& inputs);
 Tensors lower_layer_norm_grad(const Hardware& hardware, const LayerNormGrad& gradient, const Tensors& inputs);
 Tensors lower_moments(const Moments& moments, const Tensors& inputs);
 Tensors lower_attention(const Hardware& hardware, const Attention& attention, const Tensors& inputs);
 Tensors lower_attention_grad(const Hardware& hardware, const AttentionGrad& gradient, const Tensors& inputs);
 Tensors lower_concat(const Concat& concat, const Tensors& inputs);
+
+Graph join_depthwise(const Hardware& hardware, const Graph& graph);
+
+// With the sizes of the convolution, and the positions of its epilogue's operands.
+Specialization specialize(const Step& step, const char* family, const char* function, const ConvProblem& problem);
 
 Work plan_fused(const Hardware& hardware, const Fused& fused, const Step& step);
 Work plan_fused_batch(const Hardware& hardware, const FusedBatch& batch, const Step& step);

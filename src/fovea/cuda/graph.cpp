@@ -55,7 +55,8 @@ class Capture {
 
 }  // namespace
 
-Graph::Graph(const Gpu& gpu, const std::vector<std::vector<int>>& waits_for, const Enqueue& enqueue) : gpu_(gpu) {
+RecordedGraph::RecordedGraph(const Gpu& gpu, const std::vector<std::vector<int>>& waits_for, const Enqueue& enqueue)
+    : gpu_(gpu) {
   std::vector<Nodes> last_nodes(waits_for.size());
   const auto last_nodes_of = [&](const std::vector<int>& pieces) {
     Nodes nodes;
@@ -76,13 +77,13 @@ Graph::Graph(const Gpu& gpu, const std::vector<std::vector<int>>& waits_for, con
   executable_ = {capture.instantiate(), gpu.driver().cuGraphExecDestroy.unchecked};
 }
 
-std::vector<std::vector<int>> Graph::chain(size_t pieces) {
+std::vector<std::vector<int>> RecordedGraph::chain(size_t pieces) {
   std::vector<std::vector<int>> waits_for(pieces);
   for (int piece = 1; piece < pieces; ++piece) waits_for[piece] = {piece - 1};
   return waits_for;
 }
 
-void Graph::launch() const { gpu_.driver().cuGraphLaunch(executable_.get(), gpu_.stream()); }
+void RecordedGraph::launch() const { gpu_.driver().cuGraphLaunch(executable_.get(), gpu_.stream()); }
 
 std::vector<double> time_pieces(const Gpu& gpu, size_t pieces, const Enqueue& enqueue) {
   const Driver& driver = gpu.driver();
@@ -92,7 +93,7 @@ std::vector<double> time_pieces(const Gpu& gpu, size_t pieces, const Enqueue& en
     driver.cuEventCreate(&event, CU_EVENT_DEFAULT);
     marks.emplace_back(event, driver.cuEventDestroy.unchecked);
   }
-  const Graph graph(gpu, Graph::chain(pieces + 1), [&](size_t piece, CUstream stream) {
+  const RecordedGraph graph(gpu, RecordedGraph::chain(pieces + 1), [&](size_t piece, CUstream stream) {
     driver.cuEventRecordWithFlags(marks[piece].get(), stream, CU_EVENT_RECORD_EXTERNAL);
     if (piece < pieces) enqueue(piece, stream);
   });

@@ -12,10 +12,10 @@ namespace fovea::cuda {
 using Enqueue = std::function<void(size_t index, CUstream stream)>;
 
 // Work that is recorded once, and then launched with one call.
-class Graph {
+class RecordedGraph {
  public:
   // Piece i starts once the earlier pieces `waits_for[i]` have finished.
-  Graph(const Gpu& gpu, const std::vector<std::vector<int>>& waits_for, const Enqueue& enqueue);
+  RecordedGraph(const Gpu& gpu, const std::vector<std::vector<int>>& waits_for, const Enqueue& enqueue);
 
   // The dependencies of pieces that run one after another.
   static std::vector<std::vector<int>> chain(size_t pieces);

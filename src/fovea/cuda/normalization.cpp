@@ -33,9 +33,10 @@ struct RowLayout {
 Tensors lower_layer_norm(const LayerNorm& norm, const Tensors& inputs) {
   const RowLayout layout(inputs[0].spec());
   if (!layout.fits()) return {};
-  return Lowered::of(norm, inputs, inputs, {inputs[0].spec()}, [=](Planner& /*planner*/, const Step& step) {
+  const auto plan = [=](Planner& /*planner*/, const Step& step) {
     return layout.specialize(step, "layer_norm", norm.epsilon).on_blocks(layout.blocks());
-  });
+  };
+  return Lowered::of(norm, inputs, inputs, {inputs[0].spec()}, plan, {.input = 0, .outputs = 1});
 }
 
 Tensors lower_layer_norm_grad(const Hardware& hardware, const LayerNormGrad& gradient, const Tensors& inputs) {
@@ -50,21 +51,23 @@ Tensors lower_layer_norm_grad(const Hardware& hardware, const LayerNormGrad& gra
     kernel.set("kBlocks", blocks).set("kKeptFastest", 1).set("kReducedThreads", kBlockThreads / layout.lanes);
     return kernel.on_blocks(blocks);
   };
-  const Tensors results = Lowered::of(gradient, inputs, inputs, {inputs[0].spec(), parts, parts}, plan);
+  const Tensors results =
+      Lowered::of(gradient, inputs, inputs, {inputs[0].spec(), parts, parts}, plan, {.input = 2, .outputs = 1});
   return {results[0], sum(results[1], {0}), sum(results[2], {0})};
 }
 
 Tensors lower_moments(const Moments& moments, const Tensors& inputs) {
   if (inputs[0].count() == 0) return {};
-  return Lowered::of(moments, inputs, inputs, moments.infer(specs_of(inputs)), [](Planner& planner, const Step& step) {
+  const auto plan = [](Planner& planner, const Step& step) {
     const TensorSpec& x = step.input_specs[0];
     const int vector = vector_width(x.shape[-1], x.dtype);
     const ReductionLayout layout(planner.gpu.hardware(), x.shape[-1] / vector, x.shape.with(-1, 1).count(),
                                  {.kept_fastest = true});
     Specialization kernel(step, "normalization.cuh", "moments");
-    kernel.type("T", x.dtype).set("kVector", vector).set("kTiles", layout.tiles());
+    kernel.type("T", x.dtype).set("kVector", vector);
     return kernel.reducing(layout, 2 * sizeof(float) * vector);
-  });
+  };
+  return Lowered::of(moments, inputs, inputs, moments.infer(specs_of(inputs)), plan, {.outputs = 2});
 }
 
 }  // namespace fovea::cuda

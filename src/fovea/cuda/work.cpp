@@ -5,7 +5,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "fovea/compiler/fused.h"
+#include "fovea/cuda/loop_writer.h"
 
 namespace fovea::cuda {
 
@@ -49,12 +49,48 @@ Specialization::Specialization(const Step& step, std::string family, std::string
   for (const Specs* specs : {&step.input_specs, &step.output_specs}) {
     for (const TensorSpec& spec : *specs) largest = std::max(largest, spec.shape.count());
   }
-  if (const auto* fused = dynamic_cast<const Fused*>(step.primitive.get())) {
+  const auto* joined = dynamic_cast<const WithLoops*>(step.primitive.get());
+  if (const auto* fused = dynamic_cast<const Fused*>((joined ? joined->kernel.primitive : step.primitive).get())) {
     largest = std::max(largest, fused->space.count());
+  }
+  for (const WithLoops::Part* loop : joined ? joined->loops() : std::vector<const WithLoops::Part*>{}) {
+    for (const TensorSpec& spec : loop->inputs) largest = std::max(largest, spec.shape.count());
   }
   // The margin is for indices that are computed before they are found to be out of range.
   declare(largest < (1 << 29) ? "using Index = int;" : "using Index = long long;");
   set("kOutput", step.input_specs.size()).set("kScratch", operand_count_ - 2).set("kTable", operand_count_ - 1);
+  set("kStoresOutput", !joined || joined->kernel.slots[step.input_specs.size()] >= 0);
+  if (joined) attach(*joined);
+}
+
+// The function sees its usual operands, and then each loop's.
+void Specialization::attach(const WithLoops& joined) {
+  std::vector<int> slots = joined.kernel.slots;
+  const int scratch = joined.operand_count;
+  slots.insert(slots.end(), {scratch, scratch + 1});
+  operand_count_ = scratch + 2;
+
+  std::string before, after;
+  for (const WithLoops::Part* part : joined.loops()) {
+    const bool feeds = joined.before && part == &*joined.before;
+    const size_t first = slots.size();
+    const auto& loop = dynamic_cast<const Fused&>(*part->primitive);
+    declare(fmt::format("template <int kVector> struct Loop{} {{", first));
+    LoopWriter(loop, part->inputs, part->slots, feeds ? joined.fed_output : -1).write_visit(*this);
+    declare("};");
+    (feeds ? before : after) +=
+        fmt::format("run_attached<Loop{0}, {1}>(operands + {0}, operands + {2}, index, values); ", first,
+                    std::gcd(loop.space[-1], 8), first + part->inputs.size());
+    slots.insert(slots.end(), part->slots.begin(), part->slots.end());
+  }
+  for (const auto& [name, calls] : {std::pair("before", before), {"after", after}}) {
+    if (calls.empty()) continue;
+    declare(
+        fmt::format("template <int kCount> static __forceinline__ void {}(Operands operands, Index index, "
+                    "float (&values)[kCount]) {{ {}}}",
+                    name, calls));
+  }
+  for (const int slot : slots) own_operands_ += slot < 0 ? "nullptr, " : fmt::format("operands.at[{}], ", slot);
 }
 
 Specialization& Specialization::set(std::string_view name, int64_t value) {
@@ -71,14 +107,17 @@ Specialization& Specialization::declare(std::string_view text) {
 }
 
 Work Specialization::on_blocks(int64_t blocks, int threads, size_t shared_bytes) const {
-  const std::string entry = fmt::format("{}_{}", function_, digest(members_));
+  const std::string entry = fmt::format("{}_{}", function_, digest(members_ + own_operands_));
+  const std::string call = own_operands_.empty() ? fmt::format("{}<P_{}>(operands.at);", function_, entry)
+                                                 : fmt::format("void* const own[] = {{{}}}; {}<P_{}>(own);",
+                                                               own_operands_, function_, entry);
   std::string source = fmt::format(
       "#include \"{0}\"\n"
       "struct P_{1} {{\n{2}}};\n"
       "extern \"C\" __global__ void __launch_bounds__({3}) {1}(const __grid_constant__ Addresses<{4}> operands) {{\n"
-      "  {5}<P_{1}>(operands.at);\n"
+      "  {5}\n"
       "}}\n",
-      family_, entry, members_, threads, operand_count_, function_);
+      family_, entry, members_, threads, operand_count_, call);
   return {.launch = Launch{{entry, std::move(source), family_}, blocks, threads, shared_bytes}};
 }
 
@@ -86,10 +125,17 @@ Work Specialization::on_threads(int64_t threads) {
   return set("kThreads", threads).on_blocks(ceil_div(threads, kBlockThreads));
 }
 
-Work Specialization::reducing(const ReductionLayout& layout, size_t sum_bytes) {
+Specialization& Specialization::lay_out(const ReductionLayout& layout) {
   set("kKept", layout.kept).set("kReduced", layout.reduced).set("kSplits", layout.splits);
-  set("kKeptFastest", layout.kept_fastest).set("kReducedThreads", layout.reduced_threads);
-  Work work = set("kCounters", layout.counters()).on_blocks(layout.blocks());
+  return set("kKeptFastest", layout.kept_fastest).set("kReducedThreads", layout.reduced_threads);
+}
+
+Work Specialization::reducing_in_parts(const ReductionLayout& layout) {
+  return lay_out(layout).on_blocks(layout.blocks());
+}
+
+Work Specialization::reducing(const ReductionLayout& layout, size_t sum_bytes) {
+  Work work = lay_out(layout).set("kCounters", layout.counters()).on_blocks(layout.blocks());
   work.scratch_bytes = layout.scratch_bytes(sum_bytes);
   work.table.resize(layout.counters() * sizeof(uint32_t));
   return work;

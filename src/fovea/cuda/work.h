@@ -4,14 +4,13 @@
 #include <optional>
 #include <string_view>
 
+#include "fovea/compiler/fused.h"
 #include "fovea/compiler/program.h"
 #include "fovea/cuda/gpu.h"
 
 namespace fovea::cuda {
 
 constexpr int kBlockThreads = 256;
-
-constexpr int64_t ceil_div(int64_t count, int64_t each) { return (count + each - 1) / each; }
 
 // One run of a kernel, which is given the step's operands.
 struct Launch {
@@ -71,6 +70,7 @@ struct ReductionLayout {
 // Then index arithmetic needs no division, and loops unroll.
 class Specialization {
  public:
+  // If the step's primitive is a WithLoops, its specs are those of the kernel in that.
   Specialization(const Step& step, std::string family, std::string function);
 
   Specialization& set(std::string_view name, int64_t value);
@@ -82,10 +82,16 @@ class Specialization {
   Work on_threads(int64_t threads);
   // The table starts with the reduction's counters, `P::kCounters` of them.
   Work reducing(const ReductionLayout& layout, size_t sum_bytes);
+  // Each split gives its part of the sums, for a later step to add up. What else the kernel writes need not wait then.
+  Work reducing_in_parts(const ReductionLayout& layout);
 
  private:
+  void attach(const WithLoops& joined);
+  Specialization& lay_out(const ReductionLayout& layout);
+
   std::string family_, function_, members_;
   size_t operand_count_;
+  std::string own_operands_;  // with loops attached, the list that the function gets in place of the step's
 };
 
 // Source text for a number, which loses no bits.

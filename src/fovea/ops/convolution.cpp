@@ -74,9 +74,10 @@ Tensors ImageConvolution::gradient(const Backward& backward) const {
   if (epilogue != Epilogue{.bias = epilogue.bias}) return {};
   const Tensor &image = backward.inputs[0], &weight = backward.inputs[1], &g = backward.grad();
   Tensors grads(backward.inputs.size());
-  if (epilogue.bias) grads[2] = sum(widen(g), {0, 1, 2});
+
   grads[1] =
       apply<ConvolutionWeightGrad>(transposed() ? Tensors{g, image} : Tensors{image, g}, geometry, weight.dtype());
+  if (epilogue.bias) grads[2] = sum(widen(g), {0, 1, 2});
   grads[0] = convolve(!transposed(), geometry, g, weight);
   return grads;
 }

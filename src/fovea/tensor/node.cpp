@@ -44,10 +44,15 @@ uint64_t Node::next_id() {
   return count.fetch_add(1, std::memory_order_relaxed);
 }
 
+std::vector<Value> Node::output_values() {
+  std::vector<Value> values;
+  for (size_t index = 0; index < outputs.size(); ++index) values.push_back(output(index));
+  return values;
+}
+
 Tensors Node::output_tensors() {
-  Tensors tensors;
-  for (size_t index = 0; index < outputs.size(); ++index) tensors.emplace_back(output(index));
-  return tensors;
+  const std::vector<Value> values = output_values();
+  return {values.begin(), values.end()};
 }
 
 Specs Node::input_specs() const {

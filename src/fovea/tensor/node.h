@@ -26,6 +26,7 @@ struct Node : std::enable_shared_from_this<Node> {
   Value output(int index = 0) { return {shared_from_this(), index}; }
   Tensors input_tensors() const { return {inputs.begin(), inputs.end()}; }
   Tensors output_tensors();
+  std::vector<Value> output_values();
   Specs input_specs() const;
   bool evaluated() const { return !buffers.empty(); }
 

@@ -48,6 +48,8 @@ class Shape {
 using Axes = Shape;
 using Strides = Shape;  // in elements
 
+constexpr int64_t ceil_div(int64_t count, int64_t each) { return (count + each - 1) / each; }
+
 Strides contiguous_strides(const Shape& shape);
 std::string to_string(const Shape& shape);
 

@@ -43,7 +43,7 @@ using namespace host_math;
 #define erff __builtin_erff
 #define expf __builtin_expf
 #define __expf __builtin_expf
-#define __fdividef(a, b) ((a) / (b))
+#define copysignf __builtin_copysignf
 #define rsqrtf(x) (1 / __builtin_sqrtf(x))
 #define __uint_as_float(bits) __builtin_bit_cast(float, unsigned{bits})
 #define __float_as_uint(value) __builtin_bit_cast(unsigned, float{value})

@@ -16,6 +16,9 @@ inline unsigned pack_bfloat16(float low, float high) {
          (high != high ? 0x7fffU : (b + 0x7fffU + (b >> 16 & 1)) >> 16) << 16;
 }
 
+inline float rough_exp2(float x) { return __builtin_exp2f(x); }
+inline float rough_inverse(float x) { return 1 / x; }
+
 template <bool kTransposed>
 void load_matrices(unsigned (&pairs)[4], const void* row) {
   struct alignas(16) Row {

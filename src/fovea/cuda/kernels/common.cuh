@@ -80,6 +80,17 @@ __forceinline__ void load(T (&values)[kCount], const Stored* source, bool presen
   }
 }
 
+// Elements kStride apart, in a row that starts at a multiple of kAlignment.
+template <auto kStride, int kAlignment, typename T, int kCount, typename Stored>
+__forceinline__ void gather(T (&values)[kCount], const Stored* source) {
+  if constexpr (kStride == 1 && kAlignment >= kCount) {
+    load(values, source);
+  } else {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) values[i] = static_cast<T>(source[i * kStride]);
+  }
+}
+
 template <typename T, int kCount, typename Stored>
 __forceinline__ void store(Stored* target, const T (&values)[kCount]) {
   if constexpr (kIsBFloat16<Stored> && kCount > 1) {

@@ -1,76 +1,34 @@
 #pragma once
 
-// Depthwise convolution does nine multiplications for each value moved, so it is bound by loads. A thread takes a
-// small tile of outputs for a vector of channels, and loads each pixel under the tile once. The tile's outputs lie a
-// dilation apart, so dilated filters share their loads as well. With a stride, a tile is one output.
-// The input gradient is the forward kernel with the filter turned round.
+// Depthwise convolution, a tile to a thread. The input gradient is the forward pass with the filter turned round.
 
 #include "epilogue.cuh"
 #include "reduce.cuh"
+#include "tile.cuh"
 
-template <typename P>
-struct DepthwiseTile {
-  using Index = typename P::Index;
-  static constexpr int kTaps = P::kKernelHeight * P::kKernelWidth;
+// Calls also(y, x, tap, lane, input value) for every product, and leaves the outputs in `sums`.
+template <typename P, bool kTurned, typename Also>
+__forceinline__ void convolve_tile(Operands operands, const DepthwiseTile<P>& tile,
+                                   const float (&weights)[DepthwiseTile<P>::kTaps][P::kVector],
+                                   typename DepthwiseTile<P>::Values& sums, const Also& also) {
+  using T = typename P::T;
+  const Epilogue<P, P::kVector> epilogue(operands, tile.channel);
+  typename DepthwiseTile<P>::Values residuals;
+  if constexpr (P::kResidual >= 0) tile.fetch(residuals, operand<T>(operands, P::kResidual));
+  tile.for_products(operand<T>(operands, 0), [&](int y, int x, int tap, int i, float value) {
+    const int own = kTurned ? tile.kTaps - 1 - tap : tap;
+    sums[y][x][i] = fmaf(value, weights[own][i], sums[y][x][i]);
+    also(y, x, own, i, value);
+  });
+  tile.for_outputs([&](int y, int x, auto index, bool inside) {
+    epilogue.apply(sums[y][x], residuals[y][x]);
+    if (inside) store(operand<T>(operands, P::kOutput) + index, sums[y][x]);
+  });
+}
 
-  // Tiles are numbered down the columns, where neighbours overlap most.
-  __forceinline__ DepthwiseTile(Index tile, Index first_channel) : channel(first_channel) {
-    top = first_output(take(tile, P::kTilesDown), P::kTileHeight);
-    left = first_output(take(tile, P::kTilesAcross), P::kTileWidth);
-    image = tile;
-  }
-
-  static __forceinline__ Index first_output(Index tile, Index size) {
-    return size == 1 ? tile : tile / P::kDilation * P::kDilation * size + tile % P::kDilation;
-  }
-
-  // Calls visit(y, x, index) for the tile's outputs that are inside the image.
-  template <typename Visit>
-  __forceinline__ void for_outputs(const Visit& visit) const {
-#pragma unroll
-    for (int y = 0; y < P::kTileHeight; ++y) {
-#pragma unroll
-      for (int x = 0; x < P::kTileWidth; ++x) {
-        const Index row = top + y * P::kDilation, column = left + x * P::kDilation;
-        if (row >= P::kOutHeight || column >= P::kOutWidth) continue;
-        visit(y, x, ((image * P::kOutHeight + row) * P::kOutWidth + column) * P::kOutChannels + channel);
-      }
-    }
-  }
-
-  // Calls visit(y, x, tap, lane, input value) for every product of the tile.
-  template <typename Visit>
-  __forceinline__ void for_products(const typename P::T* input, const Visit& visit) const {
-    const Index first_row = top * P::kStride - P::kPadding, first_column = left * P::kStride - P::kPadding;
-    input += ((image * P::kInHeight + first_row) * P::kInWidth + first_column) * P::kInChannels + channel;
-#pragma unroll
-    for (int down = 0; down < P::kTileHeight + P::kKernelHeight - 1; ++down) {
-#pragma unroll
-      for (int across = 0; across < P::kTileWidth + P::kKernelWidth - 1; ++across) {
-        const Index row = first_row + down * P::kDilation, column = first_column + across * P::kDilation;
-        float pixel[P::kVector];
-        load(pixel, input + (down * P::kInWidth + across) * P::kDilation * P::kInChannels,
-             row >= 0 && row < P::kInHeight && column >= 0 && column < P::kInWidth);
-#pragma unroll
-        for (int tap = 0; tap < kTaps; ++tap) {
-          const int y = down - tap / P::kKernelWidth, x = across - tap % P::kKernelWidth;
-          if (y < 0 || y >= P::kTileHeight || x < 0 || x >= P::kTileWidth) continue;
-#pragma unroll
-          for (int lane = 0; lane < P::kVector; ++lane) visit(y, x, tap, lane, pixel[lane]);
-        }
-      }
-    }
-  }
-
-  Index image, top, left, channel;
-};
-
-// The weight is [taps, channels], so that a warp reads it in whole lines.
 template <typename P>
 __forceinline__ void depthwise(Operands operands) {
   using Index = typename P::Index;
-  using T = typename P::T;
-  constexpr int kTaps = DepthwiseTile<P>::kTaps;
   constexpr Index kTiles = P::kTilesDown * P::kTilesAcross;
   // A block takes one cache line of channels and many tiles, whose overlap it then finds in its own cache.
   Index image = thread_index<P>();
@@ -79,16 +37,10 @@ __forceinline__ void depthwise(Operands operands) {
   const Index line = take(image, P::kInChannels / P::kVector / P::kLanes);
   const DepthwiseTile<P> tile(image * kTiles + place, (line * P::kLanes + lane) * P::kVector);
 
-  float weights[kTaps][P::kVector];
-#pragma unroll
-  for (int tap = 0; tap < kTaps; ++tap) {
-    load(weights[tap], operand<T>(operands, 1) + (P::kTurned ? kTaps - 1 - tap : tap) * P::kInChannels + tile.channel);
-  }
-  float sums[P::kTileHeight][P::kTileWidth][P::kVector] = {};
-  tile.for_products(operand<T>(operands, 0), [&](int y, int x, int tap, int i, float value) {
-    sums[y][x][i] = fmaf(value, weights[tap][i], sums[y][x][i]);
-  });
-  tile.for_outputs([&](int y, int x, Index index) { finish_and_store<P>(operands, sums[y][x], index, tile.channel); });
+  float weights[DepthwiseTile<P>::kTaps][P::kVector];
+  tile.fetch_taps(weights, operand<typename P::T>(operands, 1), tile.channel);
+  typename DepthwiseTile<P>::Values sums = {};
+  convolve_tile<P, P::kTurned != 0>(operands, tile, weights, sums, [](int, int, int, int, float) {});
 }
 
 template <typename P>
@@ -99,8 +51,8 @@ __forceinline__ void depthwise_weight_grad(Operands operands) {
   constexpr int kTaps = DepthwiseTile<P>::kTaps, kValues = kTaps * P::kVector;
   const auto add = [&](Index vector, Index place, float* sums) {
     const DepthwiseTile<P> tile(place, vector * P::kVector);
-    float grads[P::kTileHeight][P::kTileWidth][P::kVector] = {};
-    tile.for_outputs([&](int y, int x, Index index) { load(grads[y][x], operand<T>(operands, 1) + index); });
+    typename DepthwiseTile<P>::Values grads;
+    tile.fetch(grads, operand<T>(operands, 1));
     tile.for_products(operand<T>(operands, 0), [&](int y, int x, int tap, int i, float value) {
       sums[i * kTaps + tap] = fmaf(value, grads[y][x][i], sums[i * kTaps + tap]);
     });
@@ -109,4 +61,33 @@ __forceinline__ void depthwise_weight_grad(Operands operands) {
 #pragma unroll
     for (int i = 0; i < kValues; ++i) operand<Weight>(operands, P::kOutput)[vector * kValues + i] = Weight(sums[i]);
   });
+}
+
+// All gradients of a 3x3 convolution that keeps its image's size. Each gradient value under a tile meets a weight for
+// the input's gradient, and a pixel of the image, which is the last input, for that weight's. The outputs after the
+// first are parts of sums for each channel: nine for the weight, the incoming gradient, and the outgoing one.
+template <typename P>
+__forceinline__ void depthwise_grads(Operands operands) {
+  using T = typename P::T;
+  using Tiles = DepthwiseTile<P>;
+  constexpr int kVector = P::kVector, kCentre = 4, kIncoming = 9 * kVector, kOutgoing = 10 * kVector;
+  const Parts<P> parts;
+  float weights[9][kVector], totals[11 * kVector] = {};
+  Tiles::fetch_taps(weights, operand<T>(operands, 1), parts.sum * kVector);
+  parts.add_up(totals, [&](auto place) {
+    const Tiles tile(place, parts.sum * kVector);
+    typename Tiles::Values pixels, sums = {};
+    tile.fetch(pixels, operand<T>(operands, P::kOutput - 1));
+    convolve_tile<P, true>(operands, tile, weights, sums, [&](int y, int x, int tap, int i, float grad) {
+      totals[9 * i + tap] = fmaf(grad, pixels[y][x][i], totals[9 * i + tap]);
+      if (tap == kCentre) totals[kIncoming + i] += grad;
+    });
+    tile.for_outputs([&](int y, int x, auto /*index*/, bool inside) {
+#pragma unroll
+      for (int i = 0; i < kVector; ++i) totals[kOutgoing + i] += inside ? sums[y][x][i] : 0;
+    });
+  });
+  parts.template store_to<9 * kVector>(operands[P::kOutput + 1], totals);
+  parts.template store_to<kVector>(operands[P::kOutput + 2], totals + kIncoming);
+  parts.template store_to<kVector>(operands[P::kOutput + 3], totals + kOutgoing);
 }

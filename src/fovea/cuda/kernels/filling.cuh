@@ -2,7 +2,7 @@
 
 // Kernels that fill their output with no arithmetic on tensors.
 
-#include "common.cuh"
+#include "attached.cuh"
 #include "random_bits.h"
 
 // Each part is a matrix of units of up to 16 bytes, and their rows are joined.
@@ -31,6 +31,6 @@ __forceinline__ void random_uniform(Operands operands) {
   if (index >= P::kThreads) return;
   const auto key = operand<unsigned long long>(operands, 0)[index / P::kPerKey];
   const auto draw = *operand<unsigned long long>(operands, P::kTable);
-  operand<float>(operands, P::kOutput)[index] =
-      fovea::random_uniform(fovea::random_bits(key, draw), index % P::kPerKey);
+  float value[1] = {fovea::random_uniform(fovea::random_bits(key, draw), index % P::kPerKey)};
+  deliver<P, float>(operands, index, value);
 }

@@ -2,6 +2,7 @@
 
 // The loops around the code that fused.cpp generates. P::visit does one vector of neighbouring elements.
 
+#include "attached.cuh"
 #include "reduce.cuh"
 
 template <typename T>
@@ -9,16 +10,11 @@ __forceinline__ T larger_or_nan(T a, T b) {
   return a > b || a != a ? a : b;
 }
 
-template <typename T, int kCount, typename Stored, typename Index>
-__forceinline__ void gather(T (&values)[kCount], const Stored* source, Index stride) {
-#pragma unroll
-  for (int i = 0; i < kCount; ++i) values[i] = static_cast<T>(source[i * stride]);
-}
-
 template <int kCount, typename T, typename Stored>
 __forceinline__ void store_sums(Stored* target, const T* sums) {
   T values[kCount];
-  gather(values, sums, 1);
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) values[i] = sums[i];
   store(target, values);
 }
 
@@ -34,7 +30,11 @@ __forceinline__ void reduce_loop(Operands inputs, Operands outputs, const Share<
   using T = typename P::T;
   reduce_share<P, P, T, P::kValues, P::kInFlight>(
       share, [&](Index sum, Index term, T* sums) { P::visit(inputs, outputs, sum, term, sums); },
-      [&](Index sum, const T* sums) { P::finish(outputs, sum, sums); });
+      [&](Index sum, const T* sums) {
+        P::finish(outputs, sum, sums);
+        float unused[P::kLanes];  // what follows reads the sums back
+        follow_up<P>(inputs, sum * P::kLanes, unused);
+      });
 }
 
 template <typename P>

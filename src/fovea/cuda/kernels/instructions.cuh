@@ -27,6 +27,16 @@ __forceinline__ unsigned pack_bfloat16(float low, float high) {
 #endif
 }
 
+// One instruction each, good to a bit or two. Denormal numbers become zero, which saves the scaling around them.
+__forceinline__ float rough_exp2(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+__forceinline__ float rough_inverse(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
 // The warp loads four 8 x 8 matrices of 16-bit values from shared memory. Lanes 8i to 8i + 7 point at the rows of
 // matrix i. A lane receives row lane / 4, columns 2 (lane % 4) and the next, of each matrix or of its transpose.
 template <bool kTransposed>

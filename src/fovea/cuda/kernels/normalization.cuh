@@ -2,6 +2,7 @@
 
 // Layer norm keeps a row in the registers of P::kLanes lanes, so it reads each value once and needs no barrier.
 
+#include "attached.cuh"
 #include "reduce.cuh"
 
 template <typename P>
@@ -22,21 +23,29 @@ struct Row {
     }
   }
 
+  template <typename Visit>
+  static __forceinline__ void for_chunks(Index row, const Visit& visit) {
+#pragma unroll
+    for (int chunk = 0; chunk < P::kChunks; ++chunk)
+      visit(chunk, row * P::kChannels + column(chunk), row < P::kRows && has(chunk));
+  }
+
   // Beyond the last row or channel it holds zeros, since every lane must take part in the sums.
   template <typename T>
   __forceinline__ Row(const T* matrix, Index row) {
-#pragma unroll
-    for (int chunk = 0; chunk < P::kChunks; ++chunk) {
-      load(at[chunk], matrix + row * P::kChannels + column(chunk), row < P::kRows && has(chunk));
-    }
+    for_chunks(row, [&](int chunk, Index index, bool present) { load(at[chunk], matrix + index, present); });
+  }
+  // Of the input that an attached loop may compute.
+  __forceinline__ Row(Operands operands, int input, Index row) {
+    for_chunks(row, [&](int chunk, Index index, bool present) {
+      receive<P>(operands, at[chunk], operand<typename P::T>(operands, input), index, present);
+    });
   }
 
-  template <typename T>
-  __forceinline__ void store_to(T* matrix, Index row) const {
-#pragma unroll
-    for (int chunk = 0; chunk < P::kChunks; ++chunk) {
-      if (row < P::kRows && has(chunk)) store(matrix + row * P::kChannels + column(chunk), at[chunk]);
-    }
+  __forceinline__ void deliver_as(Operands operands, Index row) {
+    for_chunks(row, [&](int chunk, Index index, bool present) {
+      if (present) deliver<P, typename P::T>(operands, index, at[chunk]);
+    });
   }
 
   // To mean 0 and variance 1. Returns the factor.
@@ -58,13 +67,12 @@ struct Row {
 
 template <typename P>
 __forceinline__ void layer_norm(Operands operands) {
-  using T = typename P::T;
   const auto row = thread_index<P>() / P::kLanes;
-  Row<P> x(operand<T>(operands, 0), row);
   const Row<P> weight(operand<float>(operands, 1), 0), bias(operand<float>(operands, 2), 0);
+  Row<P> x(operands, 0, row);
   x.standardise();
   x.for_each([&](int chunk, int i) { x.at[chunk][i] = fmaf(x.at[chunk][i], weight.at[chunk][i], bias.at[chunk][i]); });
-  x.store_to(operand<T>(operands, P::kOutput), row);
+  x.deliver_as(operands, row);
 }
 
 // The second and third outputs are each block's part of the weight's and the bias's gradients.
@@ -78,7 +86,7 @@ __forceinline__ void layer_norm_grad(Operands operands) {
   for (Index first = static_cast<Index>(blockIdx.x) * kRowsInBlock; first < P::kRows;
        first += P::kBlocks * kRowsInBlock) {
     const Index row = first + threadIdx.x / P::kLanes;
-    Row<P> x(operand<T>(operands, 0), row), grad(operand<T>(operands, 2), row);
+    Row<P> x(operand<T>(operands, 0), row), grad(operands, 2, row);
     const float factor = x.standardise();
     float sum = 0, dot = 0;
     x.for_each([&](int chunk, int i) {
@@ -94,7 +102,7 @@ __forceinline__ void layer_norm_grad(Operands operands) {
     x.for_each([&](int chunk, int i) {
       grad.at[chunk][i] = fmaf(-stretch, x.at[chunk][i], grad.at[chunk][i] - drift) * factor;
     });
-    grad.store_to(operand<T>(operands, P::kOutput), row);
+    grad.deliver_as(operands, row);
   }
 
   combine_block<P, Adding>(parts);
@@ -114,7 +122,7 @@ __forceinline__ void moments(Operands operands) {
   using Index = typename P::Index;
   constexpr int kVector = P::kVector, kSamples = 4;
   const auto* x = operand<typename P::T>(operands, 0);
-  const Index own = Index(blockIdx.x % P::kTiles) * Tile<P>::kSums + Tile<P>::sum();
+  const Index own = Parts<P>().sum;
   float pivot[kVector] = {};
 #pragma unroll
   for (int sample = 0; sample < kSamples; ++sample) {
@@ -135,11 +143,14 @@ __forceinline__ void moments(Operands operands) {
     }
   };
   sum_up<P, 2 * kVector>(operands, add, [&](Index vector, const float* sums) {
+    float means[kVector], variances[kVector];
 #pragma unroll
     for (int i = 0; i < kVector; ++i) {
       const float offset = sums[i] / P::kReduced, variance = fmaf(-offset, offset, sums[kVector + i] / P::kReduced);
-      operand<float>(operands, P::kOutput)[vector * kVector + i] = pivot[i] + offset;
-      operand<float>(operands, P::kOutput + 1)[vector * kVector + i] = variance < 0 ? 0 : variance;
+      means[i] = pivot[i] + offset;
+      variances[i] = variance < 0 ? 0 : variance;
     }
+    store(operand<float>(operands, P::kOutput + 1) + vector * kVector, variances);
+    deliver<P, float>(operands, vector * kVector, means);
   });
 }

@@ -146,3 +146,32 @@ template <typename P, int kValues, int kInFlight = 4, typename Add, typename Fin
 __forceinline__ void sum_up(Operands operands, const Add& add, const Finish& finish) {
   reduce_share<P, Adding, float, kValues, kInFlight>(own_share<P>(operands), add, finish);
 }
+
+// A thread's share of a kernel that Specialization::reducing_in_parts made.
+template <typename P>
+struct Parts {
+  using Index = typename P::Index;
+  using Place = Tile<P>;
+  static constexpr int kTiles = (P::kKept + Place::kSums - 1) / Place::kSums;
+
+  // Calls add(term) for this thread's terms, and then combines the block's `values`.
+  template <int kValues, typename Add>
+  __forceinline__ void add_up(float (&values)[kValues], const Add& add) const {
+#pragma unroll 1
+    for (Index term = split * Place::kTerms + Place::term(); term < P::kReduced && sum < P::kKept;
+         term += P::kSplits * Place::kTerms) {
+      add(term);
+    }
+    combine_block<P, Adding>(values);
+  }
+
+  // To an output of [splits, sums, kCount].
+  template <int kCount>
+  __forceinline__ void store_to(void* output, const float* values) const {
+    if (Place::term() != 0 || sum >= P::kKept) return;
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) static_cast<float*>(output)[(split * P::kKept + sum) * kCount + i] = values[i];
+  }
+
+  Index split = blockIdx.x / kTiles, sum = Index(blockIdx.x % kTiles) * Place::kSums + Place::sum();
+};

@@ -2,6 +2,7 @@
 
 // Resizing, pooling and warping. Gradients gather too, rather than scatter, so that they need no atomics.
 
+#include "attached.cuh"
 #include "reduce.cuh"
 
 // An entry of Resample's matrix along one axis. Every output has as many, and spare ones have the source -1.
@@ -27,8 +28,8 @@ __forceinline__ void resample(Operands operands) {
 #pragma unroll
     for (int i = 0; i < P::kVector; ++i) sums[i] = fmaf(values[i], row.weight * column.weight, sums[i]);
   };
-  sum_up<P, P::kVector>(operands, add, [&](Index vector, const float(&sums)[P::kVector]) {
-    store(operand<T>(operands, P::kOutput) + vector * P::kVector, sums);
+  sum_up<P, P::kVector>(operands, add, [&](Index vector, float(&sums)[P::kVector]) {
+    deliver<P, T>(operands, vector * P::kVector, sums);
   });
 }
 
@@ -108,7 +109,7 @@ __forceinline__ void max_pool_grad(Operands operands) {
       for (int i = 0; i < P::kVector; ++i) sums[i] += window.winner[i] == spot.y * P::kInWidth + spot.x ? grads[i] : 0;
     }
   }
-  store(operand<T>(operands, P::kOutput) + spot.index, sums);
+  deliver<P, T>(operands, spot.index, sums);
 }
 
 // One row of a warp's matrix, between pixel coordinates.
@@ -166,5 +167,5 @@ __forceinline__ void affine_warp(Operands operands) {
       for (int i = 0; i < P::kVector; ++i) sums[i] = fmaf(values[i], sideways * upright, sums[i]);
     }
   }
-  store(operand<T>(operands, P::kOutput) + spot.index, sums);
+  deliver<P, T>(operands, spot.index, sums);
 }

@@ -1,0 +1,168 @@
+// Between a network's large kernels lie small loops: a residual sum before a norm, a scale after a reduction. Each
+// costs a launch that everything after it waits for, and a trip through memory. A kernel can do that work on the way.
+
+#include <algorithm>
+
+#include "fovea/compiler/fused.h"
+#include "fovea/compiler/passes.h"
+#include "fovea/ops/view.h"
+
+namespace fovea {
+namespace {
+
+struct Host {
+  Node* kernel;
+  Node* before = nullptr;
+  std::vector<Node*> after;
+};
+
+class Attachment {
+ public:
+  Attachment(const Graph& graph, const Backend& backend) : graph_(graph), backend_(backend) {
+    for (const Tensor& output : graph.outputs) results_.insert(behind_reshapes(output.value()));
+    for (Node* node : graph.nodes) {
+      if (node->evaluated() || node->as<Reshape>()) continue;
+      position_[node] = hosts_.size();
+      hosts_.push_back({node});
+      for (const Value& input : node->inputs) readers_[behind_reshapes(input)].push_back(node);
+    }
+  }
+
+  Graph run() {
+    for (Host& host : hosts_) {
+      if (!attach_to_producer(*host.kernel)) attach_producer_to(host);
+    }
+    StepRebuilder rebuilder;
+    for (const Host& host : hosts_) {
+      if (is_attached(*host.kernel)) continue;
+      add_step(host, rebuilder);
+    }
+    return rebuilder.finish(graph_);
+  }
+
+ private:
+  bool is_attached(const Node& node) const { return hosts_[position_.at(&node)].kernel != &node; }
+
+  // One that gives a result stays alone, so that it can update state in place.
+  bool can_be_attached(Node& node) const {
+    const auto* loop = node.as<Fused>();
+    if (node.evaluated() || !loop || loop->reduces() || loop->compute_type != DType::float32) return false;
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      if (results_.contains(node.output(i))) return false;
+    }
+    return loop->space.count() > 0 && !is_attached(node);
+  }
+
+  // A loop can follow the last of its producers, if it reads from that only the element at hand.
+  bool attach_to_producer(Node& node) {
+    if (!can_be_attached(node)) return false;
+    const auto position_of = [&](const Value& input) {
+      const Node& producer = *behind_reshapes(input).node;
+      return producer.evaluated() ? -1 : position_.at(&producer);
+    };
+    int last = -1;
+    for (const Value& input : node.inputs) last = std::max(last, position_of(input));
+    if (last < 0) return false;
+    Host& host = hosts_[last];
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      if (position_of(node.inputs[i]) != last) continue;
+      if (!is_handed_on(host, behind_reshapes(node.inputs[i]))) return false;
+      if (!node.as<Fused>()->loads_densely(i, node.inputs[i].spec())) return false;
+    }
+    host.after.push_back(&node);
+    position_[&node] = last;
+    return true;
+  }
+
+  bool is_handed_on(const Host& host, const Value& value) const {
+    if (value.node.get() != host.kernel) return value.node.get() != host.before;
+    if (const auto* loop = host.kernel->as<Fused>(); loop && !loop->outputs[value.output].reduction) return false;
+    return value.output < backend_.loop_sockets(*host.kernel->primitive).outputs;
+  }
+
+  void attach_producer_to(Host& host) {
+    const Node& kernel = *host.kernel;
+    const int socket = backend_.loop_sockets(*kernel.primitive).input, position = position_.at(&kernel);
+    if (socket < 0) return;
+    Node& loop = *behind_reshapes(kernel.inputs[socket]).node;
+    const auto is_from_loop = [&](const Value& input) { return behind_reshapes(input).node.get() == &loop; };
+    if (!can_be_attached(loop) || std::count_if(kernel.inputs.begin(), kernel.inputs.end(), is_from_loop) > 1) return;
+    for (size_t i = 0; i < loop.outputs.size(); ++i) {
+      for (const Node* reader : readers_[loop.output(i)]) {
+        if (position_.at(reader) < position) return;
+      }
+    }
+    host.before = &loop;
+    position_[&loop] = position;
+  }
+
+  void add_step(const Host& host, StepRebuilder& rebuilder) {
+    Node& kernel = *host.kernel;
+    if (!host.before && host.after.empty()) {
+      return rebuilder.add(kernel.primitive, kernel.inputs, kernel.output_values(), kernel.scope);
+    }
+    std::vector<Node*> members = host.after;
+    members.push_back(&kernel);
+    if (host.before) members.push_back(host.before);
+    const auto is_member = [&](const Node* node) { return std::count(members.begin(), members.end(), node) > 0; };
+
+    // These two pass in registers, and reach memory only if something else reads them.
+    const int socket = backend_.loop_sockets(*kernel.primitive).input;
+    const Value fed = host.before ? behind_reshapes(kernel.inputs[socket]) : Value{};
+    const Value handed = kernel.as<Fused>() ? Value{} : kernel.output(0);
+    const auto is_stored = [&](const Value& value) {
+      const std::vector<Node*>& readers = readers_[value];
+      if (value == fed) return readers.size() > 1;
+      return value != handed || host.after.empty() || results_.contains(value) ||
+             !std::all_of(readers.begin(), readers.end(), is_member);
+    };
+
+    std::vector<Value> inputs, outputs;
+    for (Node* member : members) {
+      for (const Value& input : member->inputs) {
+        const Value& owner = behind_reshapes(input);
+        if (!is_member(owner.node.get()) && std::count(inputs.begin(), inputs.end(), owner) == 0)
+          inputs.push_back(owner);
+      }
+      for (const Value& output : member->output_values()) {
+        if (is_stored(output)) outputs.push_back(output);
+      }
+    }
+    std::vector<Value> operands = inputs;
+    operands.insert(operands.end(), outputs.begin(), outputs.end());
+    const auto part_of = [&](Node& member) {
+      WithLoops::Part part{member.primitive, member.input_specs(), member.outputs};
+      const auto add_slot = [&](const Value& value, bool is_absent) {
+        part.slots.push_back(is_absent ? -1 : std::find(operands.begin(), operands.end(), value) - operands.begin());
+      };
+      for (const Value& input : member.inputs) {
+        const Value& owner = behind_reshapes(input);
+        add_slot(owner, owner == fed || owner == handed);
+      }
+      for (const Value& output : member.output_values()) add_slot(output, !is_stored(output));
+      return part;
+    };
+
+    auto joined = std::make_shared<WithLoops>();
+    joined->kernel = part_of(kernel);
+    if (host.before) joined->before = part_of(*host.before);
+    joined->fed_output = fed.output;
+    joined->operand_count = operands.size();
+    for (Node* loop : host.after) joined->after.push_back(part_of(*loop));
+    for (const Value& output : outputs) joined->outputs.push_back(output.spec());
+    rebuilder.add(joined, inputs, outputs, kernel.scope);
+  }
+
+  const Graph& graph_;
+  const Backend& backend_;
+  std::vector<Host> hosts_;                        // one for each step
+  std::unordered_map<const Node*, int> position_;  // of the host that it runs in
+  std::unordered_map<Value, std::vector<Node*>> readers_;
+  std::unordered_set<Value> results_;
+};
+
+}  // namespace
+
+Graph attach_loops(const Graph& graph, const Backend& backend) { return Attachment(graph, backend).run(); }
+
+}  // namespace fovea
