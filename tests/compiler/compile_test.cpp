@@ -80,6 +80,28 @@ TEST_CASE("what was folded is rebuilt when its source changes, and older express
   CHECK(scaled(number(1)).item() == doctest::Approx(305));
 }
 
+TEST_CASE("the bfloat16 copy of assigned state follows every assignment, and takes no step") {
+  const Tensor weight = Tensor::from<float>({3, 3}, {1, 2});
+  auto step = compile([&](const Tensor& is_good) {
+    const Tensor narrow = cast(weight, DType::bfloat16);
+    Tensor squares = matmul(narrow, narrow, {.transpose_b = true});
+    commit_only_if(is_good);
+    assign(weight, weight + 1);
+    return squares;
+  });
+  auto halve = compile([&] { assign(weight, weight / 2); });
+  CHECK(step(number(1)).item() == 18);
+  CHECK(step(number(0)).item() == 32);
+  CHECK(step(number(1)).item() == 32);
+  assign(weight, weight + 1);
+  CHECK(step(number(1)).item() == 72);
+  halve();
+  CHECK(step(number(1)).item() == 24.5);
+  const std::vector<Step>& steps = step.program({number(0).spec()}).steps;
+  CHECK(steps.front().input_specs[0].dtype == DType::bfloat16);
+  CHECK(steps.back().output_specs.size() == 2);
+}
+
 TEST_CASE("equal lazy tensors are separate state") {
   const Tensor a = zeros({2}), b = zeros({2});
   compile([&] { assign(a, a + b + 1); })();

@@ -270,6 +270,22 @@ TEST_CASE("the fastest engines are chosen once, kept on disk, and restored with 
   simulation() = {};
 }
 
+TEST_CASE("a kernel of our own replaces cuDNN's only where it is faster") {
+  const auto convolve = [](Device device) {
+    const Tensor x = cast(noise_on(device, 1, {1, 4, 4, 16}), DType::bfloat16), slopes = noise_on(device, 3, {16});
+    return prelu(conv2d(x, noise_on(device, 2, {16, 3, 3, 8}), slopes, {.groups = 2}), slopes);
+  };
+  for (const bool engine_wins : {false, true}) {
+    simulation() = {.own_kernel_ms = engine_wins ? 0.6 : 0.4};
+    const Device device = simulate(kSmallGpu);
+    evaluate({convolve(device)});
+    simulation().library_calls = 0;
+    CHECK(relative_error(convolve(device), convolve(Device::cpu())) < 1e-2);
+    CHECK(simulation().library_calls == int{engine_wins});
+  }
+  simulation() = {};
+}
+
 TEST_CASE("where a library has no kernel, the reference runs") {
   simulation() = {.libraries_refuse = true};
   const auto both = [](Device device) {

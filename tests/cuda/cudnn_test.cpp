@@ -53,14 +53,15 @@ cudnnStatus_t set_attribute(void* descriptor, cudnnBackendAttributeName_t name, 
 cuda::Platform with_real_cudnn() {
   cuda::Platform platform = simulated_platform();
   platform.open = [simulated = platform.open](const std::string& file_name) -> cuda::Symbols {
-    if (!file_name.starts_with("libcudnn.")) return simulated(file_name);
     const auto succeed = [](auto... /*ignored*/) { return CUDNN_STATUS_SUCCESS; };
     SymbolTable replaced;
+    SIMULATE(replaced, cuLaunchKernel, [](auto... /*ignored*/) { return CUDA_SUCCESS; });  // too large to simulate
     SIMULATE(replaced, cudnnCreate, succeed);
     SIMULATE(replaced, cudnnSetStream, succeed);
     SIMULATE(replaced, cudnnBackendExecute, succeed);
     SIMULATE(replaced, cudnnBackendSetAttribute, set_attribute);
-    return [replaced](const char* name) { return replaced(name) != nullptr ? replaced(name) : real_cudnn()(name); };
+    const cuda::Symbols others = file_name.starts_with("libcudnn.") ? real_cudnn() : simulated(file_name);
+    return [=](const char* name) { return replaced(name) != nullptr ? replaced(name) : others(name); };
   };
   return platform;
 }
@@ -74,6 +75,7 @@ TEST_CASE("the real cuDNN has an allowed engine for each kind of convolution in 
       {{6, 16, 16, 320}, {320, 3, 3, 320}, {.padding = 1}},
       {{6, 8, 8, 512}, {512, 3, 3, 512}, {.padding = 3, .dilation = 3}},
       {{6, 256, 256, 3}, {64, 7, 7, 3}, {.stride = 4, .padding = 3}},
+      {{8, 256, 256, 3}, {64, 7, 7, 3}, {.stride = 2, .padding = 3}},
       {{6, 64, 64, 64}, {64, 8, 8, 64}, {.stride = 8}},
       {{8, 64, 64, 256}, {256, 3, 3, 8}, {.padding = 1, .groups = 32}},
       {{8, 64, 64, 256}, {512, 1, 1, 256}, {.stride = 2}},

@@ -103,6 +103,12 @@ cuda::Platform with_reference_kernels(cuda::Platform platform) {
   return platform;
 }
 
+std::string names_of_steps(const Program& program) {
+  std::string names;
+  for (const Step& step : program.steps) names += (names.empty() ? "" : " ") + step.primitive->name();
+  return names;
+}
+
 // Starting NVRTC takes as long as a small kernel, so own kernels go many to a source.
 void check_kernels_compile(int architecture) {
   constexpr size_t kMostTogether = 24;

@@ -15,6 +15,8 @@ Device simulate_with_guards(SimulatedGpu kind, const cuda::Platform& platform = 
 
 cuda::Platform with_reference_kernels(cuda::Platform platform = simulated_platform());
 
+std::string names_of_steps(const Program& program);
+
 // Has NVRTC compile each kernel that the simulation was given since the last call.
 void check_kernels_compile(int architecture = 90);
 

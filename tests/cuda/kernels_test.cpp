@@ -119,6 +119,24 @@ Table awkward_cases() {
          return gelu(conv2d(x[0], x[1], x[2], {.padding = 1, .groups = 24}));
        }});
 
+  // Biases before and after it, and a second use of its input, give its gradients' kernel all that it can take on.
+  for (const auto& [shape, dilation] : {std::pair{Shape{3, 19, 22, 72}, 1}, {Shape{2, 7, 9, 5}, 3}}) {
+    const OpInput channels = parameter({shape[3]});
+    table.push_back({"depthwise between biases",
+                     {{shape}, channels, parameter({shape[3], 3, 3, 1}), channels},
+                     {dilation},
+                     [](In x, Settings s) {
+                       const Tensor biased = cast(widen(x[0]) + x[1], x[0].dtype());
+                       return conv2d(biased, x[2], x[3], {1, s[0], s[0], int(biased.size(3))}) + biased;
+                     }});
+  }
+  for (const Shape& shape : {Shape{2, 19, 21, 128}, Shape{1, 3, 3, 132}}) {
+    table.push_back(
+        {"contrast", {{shape}, parameter({shape[3], 3, 2, 1}), parameter({shape[3], 2, 3, 1})}, {}, [](In x, Settings) {
+           return contrast_operator(x[0], x[1], x[2]);
+         }});
+  }
+
   for (const Shape& shape : {Shape{3000, 8}, Shape{9, 1024}, Shape{5, 1023}, Shape{3, 1030}, Shape{7, 1}}) {
     const std::vector<OpInput> inputs = {{shape, -1, 3}, parameter({shape[1]}), parameter({shape[1]})};
     table.push_back({"layer_norm", inputs, {}, [](In x, Settings) { return layer_norm(x[0], x[1], x[2], 0.01); }});
@@ -132,6 +150,8 @@ Table awkward_cases() {
     table.push_back(
         {"attention", {{{1, queries, 2 * width}, -2, 2}, {{1, keys, 2 * width}}, {{1, keys, 2 * width}}}, {2}, attend});
   }
+  // Scores far apart, so that each chunk of keys rescales what the earlier ones gave.
+  table.push_back({"attention", {{{2, 150, 32}, -4, 4}, {{2, 257, 32}, -3, 3}, {{2, 257, 32}}}, {1}, attend});
   table.push_back({"attention to halves", {{{2, 20, 64}}, {{2, 9, 128}}}, {}, [](In x, Settings) {
                      const Tensors halves = split(x[1], 2, 2);
                      return attention(x[0], halves[0], halves[1], 2);
@@ -146,6 +166,37 @@ Table awkward_cases() {
                    },
                    1});
   return table;
+}
+
+// In bfloat16, convolutions with few channels to a group: every way to fill a block, and tiles that overhang.
+Table narrow_cases() {
+  Table table;
+  // The settings are stride, padding, and whether an epilogue follows.
+  const auto convolve = [](In x, Settings s) {
+    const Tensor y = conv2d(x[0], x[1], x[2], {s[0], s[1], 1, int(x[0].size(3) / x[1].size(3))});
+    return s[2] != 0 ? prelu(y + x[0], x[2]) : y;
+  };
+  const auto add = [&](const Shape& image, const Shape& weight, Settings settings, size_t differentiable = 0) {
+    table.push_back(
+        {"narrow", {{image}, parameter(weight, 0.3), parameter({weight[0]})}, settings, convolve, differentiable});
+  };
+  add({3, 35, 18, 32}, {32, 3, 3, 8}, {1, 1, 1});
+  add({1, 5, 4, 48}, {48, 3, 3, 2}, {1, 1, 0});
+  add({1, 9, 17, 128}, {128, 3, 3, 4}, {2, 1, 0});
+  add({2, 11, 37, 64}, {64, 3, 3, 16}, {2, 0, 0});
+  add({1, 6, 7, 128}, {128, 3, 3, 32}, {1, 1, 1});
+  add({1, 3, 3, 128}, {128, 3, 3, 64}, {1, 2, 0});
+  add({1, 1, 20, 48}, {80, 1, 3, 48}, {1, 0, 0});
+  // Stems, which become such convolutions on squares of pixels.
+  add({2, 21, 18, 3}, {32, 7, 7, 3}, {4, 3, 0}, 3);
+  add({1, 9, 12, 1}, {16, 5, 3, 1}, {3, 1, 0}, 3);
+  add({1, 5, 6, 4}, {24, 3, 3, 4}, {1, 1, 0}, 3);
+  return table;
+}
+
+TEST_CASE("narrow convolutions agree with the CPU") {
+  check_against_cpu(narrow_cases(), simulate_with_guards(kSmallGpu, with_reference_kernels()), DType::bfloat16);
+  check_kernels_compile();
 }
 
 TEST_CASE("the op table agrees with the CPU, with reference kernels") {
@@ -176,6 +227,7 @@ TEST_CASE("a GPU with no bfloat16 instructions runs every family") {
 
 GPU_TEST_CASE("the op table agrees with the CPU") { check_against_cpu(op_table(), Device::cuda()); }
 GPU_TEST_CASE("products and convolutions agree with the CPU") { check_against_cpu(library_cases(), Device::cuda()); }
+GPU_TEST_CASE("narrow convolutions agree with the CPU") { check_against_cpu(narrow_cases(), Device::cuda()); }
 GPU_TEST_CASE("awkward shapes agree with the CPU") { check_against_cpu(awkward_cases(), Device::cuda()); }
 
 }  // namespace

@@ -15,12 +15,6 @@
 namespace fovea::testing {
 namespace {
 
-std::string names_of_steps(const Program& program) {
-  std::string names;
-  for (const Step& step : program.steps) names += (names.empty() ? "" : " ") + step.primitive->name();
-  return names;
-}
-
 // Three clipped Adam steps on many tensors, the second of which is spoilt and must change nothing.
 Tensors optimise(Device device, size_t& launches) {
   NamedTensors parameters;
@@ -75,11 +69,25 @@ TEST_CASE("the pieces of a transformer block take no needless launch") {
   CHECK(names_of_steps(attend.program({spec({1, 128, 32}), spec({1, 16, 64})})) == "attention attention_grad fused");
 
   Compiled mix([](const Tensors& x) {
-    const Tensor y = gelu(conv2d(x[0], x[1], {.padding = 1, .groups = 8}));
-    return Tensors{y, grad({y}, {x[0]}, {x[0]})[0]};
+    Tensors results = {gelu(conv2d(x[0], x[1], x[2], {.padding = 1, .groups = 8}))};
+    for (const Tensor& gradient : grad(results, {x[0]}, x)) results.push_back(gradient);
+    return results;
   });
-  CHECK(names_of_steps(mix.program({spec({1, 4, 4, 8}), spec({8, 3, 3, 1}, DType::float32)})) ==
-        "fused conv2d conv2d conv2d_input_grad");
+  CHECK(names_of_steps(mix.program({spec({1, 4, 4, 8}), spec({8, 3, 3, 1}, DType::float32),
+                                    spec({8}, DType::float32)})) == "fused conv2d conv2d conv2d_grads");
+  take_kernels_seen();
+}
+
+TEST_CASE("the contrast operator is one launch, and its gradient two") {
+  const Device device = simulate(kWideGpu);
+  Compiled weigh([](const Tensors& x) {
+    Tensors results = {contrast_operator(x[0], x[1], x[2])};
+    for (const Tensor& gradient : grad(results, {x[0]}, x)) results.push_back(gradient);
+    return results;
+  });
+  const auto spec = [&](const Shape& shape) { return TensorSpec{shape, DType::float32, device}; };
+  CHECK(names_of_steps(weigh.program({spec({1, 4, 4, 8}), spec({8, 3, 2, 1}), spec({8, 2, 3, 1})})) ==
+        "fused_batch contrast_operator contrast_operator_grad contrast_operator_grad");
   take_kernels_seen();
 }
 

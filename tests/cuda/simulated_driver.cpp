@@ -164,7 +164,7 @@ CUresult launch_kernel(CUfunction function, unsigned blocks, unsigned blocks_y, 
   }
   enqueue(stream, [=, &kernel]() mutable {
     run_on_fibers(kernel, arguments.data(), blocks, threads, shared_bytes);
-    simulation().clock_ms += 0.001;
+    simulation().clock_ms += simulation().own_kernel_ms;
   });
   return kOk;
 }

@@ -22,7 +22,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "bench" / "twin"))
-from networks import NETWORKS  # noqa: E402
+from networks import NETWORKS, Contrast  # noqa: E402
 from recipe import augment  # noqa: E402
 
 Results = Iterator[tuple[str, Tensor]]
@@ -61,6 +61,11 @@ def last(x: Tensor) -> Tensor:
 def attention(q: Tensor, k: Tensor, v: Tensor, heads: int) -> Tensor:
     parts = (x.reshape(len(x), -1, heads, x.shape[-1] // heads).transpose(1, 2) for x in (q, k, v))
     return F.scaled_dot_product_attention(*parts).transpose(1, 2).reshape(q.shape)
+
+
+def contrast_operator(x: Tensor, x_taps: Tensor, y_taps: Tensor) -> Tensor:
+    taps = {"x_taps": first(x_taps), "y_taps": first(y_taps)}
+    return last(torch.func.functional_call(Contrast(x.shape[3]), taps, first(x)))
 
 
 def conv2d_epilogue(x: Tensor, w: Tensor, b: Tensor, residual: Tensor, slope: Tensor, activation: int) -> Tensor:
@@ -103,6 +108,7 @@ OPS: dict[str, Callable[..., Tensor]] = {
     "matmul": lambda a, b, turn_a, turn_b: (a.mT if turn_a else a) @ (b.mT if turn_b else b),
     "linear": F.linear,
     "attention": attention,
+    "contrast_operator": contrast_operator,
     "conv2d": lambda x, w, *rest: last(F.conv2d(first(x), first(w), *rest)),
     "conv2d_epilogue": conv2d_epilogue,
     "conv_transpose2d": lambda x, w, b, s, p, d, g: last(F.conv_transpose2d(first(x), first(w), b, s, p, 0, g, d)),

@@ -131,6 +131,15 @@ void add_products(Table& table) {
   table.push_back({"attention", {{{2, 4, 64}}, {{2, 1, 64}}, {{2, 1, 64}}}, {2}, attend});
 }
 
+void add_contrast(Table& table) {
+  for (const Shape& image : {Shape{2, 5, 7, 64}, Shape{3, 6, 3, 20}, Shape{1, 1, 2, 3}, Shape{1, 4, 4, 37}}) {
+    table.push_back({"contrast_operator",
+                     {{image}, parameter({image[3], 3, 2, 1}), parameter({image[3], 2, 3, 1})},
+                     {},
+                     [](In x, Settings) { return contrast_operator(x[0], x[1], x[2]); }});
+  }
+}
+
 void add_convolutions(Table& table) {
   // The settings are stride, padding, dilation and groups.
   const auto conv = [&](const Shape& image, const Shape& weight, Settings settings) {
@@ -233,8 +242,8 @@ void add_norms(Table& table) {
 
 Table make_table() {
   Table table;
-  for (const auto add :
-       {add_pointwise, add_reductions, add_views, add_products, add_convolutions, add_image_ops, add_norms}) {
+  for (const auto add : {add_pointwise, add_reductions, add_views, add_products, add_convolutions, add_image_ops,
+                         add_norms, add_contrast}) {
     add(table);
   }
   table.push_back({"random_uniform", {{{3, 5, 7}}}, {}, [](In x, Settings) {

@@ -15,6 +15,13 @@ Buffers allocate_all(const Specs& specs) {
   return buffers;
 }
 
+// Versions only grow, so their sum changes whenever one of the program's buffers is assigned. It is never 0.
+uint64_t versions_of(LoadedProgram& program) {
+  uint64_t versions = 1;
+  for (const auto& buffer : program.buffers()) versions += buffer ? buffer->version : 0;
+  return versions;
+}
+
 // A function compiled for one set of input specs. Inputs and results pass through buffers of its own, so that every
 // replay sees the same addresses.
 class Specialisation {
@@ -45,7 +52,10 @@ class Specialisation {
       }
       HoistedConstants hoisted = hoist_constants(graph, changing);
       constants_.emplace(device, hoisted.constants, hoisted.destinations, true);
-      graph = std::move(hoisted.rest);
+      HoistedConstants carried = carry_casts(hoisted.rest, destinations);
+      carried_.emplace(device, carried.constants, carried.destinations, true);
+      destinations.insert(destinations.end(), carried.destinations.begin(), carried.destinations.end());
+      graph = std::move(carried.rest);
     }
     main_ = std::make_unique<LoadedProgram>(device, graph, destinations, options.optimize);
     for (const auto& buffer : main_->buffers()) {
@@ -60,7 +70,10 @@ class Specialisation {
   void prepare(const Tensors& inputs) {
     evaluate(inputs);
     for (size_t i = 0; i < inputs.size(); ++i) inputs_[i]->copy_from(*Storage::of(inputs[i]));
+    // The copies are stale only if something other than this function has assigned their sources.
+    if (carried_ && versions_of(*carried_) != carried_versions_) carried_->run();
     for (const Tensor& target : targets_) Storage::overwrite(target);
+    if (carried_) carried_versions_ = versions_of(*carried_);
     if (constants_) refresh(*constants_);
   }
 
@@ -88,10 +101,8 @@ class Specialisation {
   }
 
  private:
-  // Versions only grow, so their sum changes whenever a source does.
   void refresh(LoadedProgram& constants) {
-    uint64_t versions = 1;
-    for (const auto& buffer : constants.buffers()) versions += buffer ? buffer->version : 0;
+    const uint64_t versions = versions_of(constants);
     if (versions == source_versions_) return;
     constants.run();
     constants.buffers()[0] = nullptr;
@@ -107,8 +118,8 @@ class Specialisation {
   Specs input_specs_, result_specs_;
   Buffers inputs_, results_;
   Tensors targets_;
-  std::optional<LoadedProgram> constants_;
-  uint64_t source_versions_ = 0;
+  std::optional<LoadedProgram> constants_, carried_;
+  uint64_t source_versions_ = 0, carried_versions_ = 0;
   std::unique_ptr<LoadedProgram> main_;
 };
 

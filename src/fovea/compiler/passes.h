@@ -41,6 +41,10 @@ struct HoistedConstants {
 };
 HoistedConstants hoist_constants(const Graph& graph, const std::unordered_set<const Buffer*>& changing);
 
+// Splits off the bfloat16 copies of state that the graph itself assigns to `destinations`. The rest gains an output for
+// each, which is its value for the next call.
+HoistedConstants carry_casts(const Graph& graph, const Buffers& destinations);
+
 // Turns pointwise ops, views and reductions into Fused loops: as few as is worthwhile, or else one for each op.
 Graph fuse(const Graph& graph, const Backend& backend, bool merge_ops);
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "fovea/compiler/graph.h"
@@ -9,40 +10,45 @@ namespace {
 
 // How a block holds a head; see kernels/attention.cuh.
 struct HeadLayout : AttentionSizes {
-  HeadLayout(const AttentionSizes& sizes, bool is_gradient)
+  enum Pass { forward, statistics, gradient };
+
+  // More than 128 keys' scores would not fit in registers.
+  HeadLayout(const AttentionSizes& sizes, Pass which)
       : AttentionSizes(sizes),
-        gradient(is_gradient),
-        padded_keys(ceil_div(keys, 16) * 16),
-        warps(gradient ? std::max<int64_t>(4, padded_keys / 16) : 4) {}
+        pass(which),
+        chunks(ceil_div(keys, 128)),
+        chunk(ceil_div(keys, 16 * chunks) * 16),
+        warps(pass == gradient ? std::max<int64_t>(4, chunk / 16) : 4) {}
 
   int64_t query_tiles() const { return ceil_div(queries, 16 * warps); }
+  // Each block of the gradient takes one chunk.
+  int64_t blocks_per_split() const { return batch * heads * (pass == gradient ? chunks : 1); }
 
   size_t shared_bytes() const {
-    const auto matrix = [](int64_t rows, int64_t columns) { return rows * (columns + 8) * sizeof(BFloat16); };
-    const size_t own_queries = matrix(16 * warps, head_width), scores = matrix(16 * warps, padded_keys);
-    return 2 * matrix(padded_keys, head_width) + (gradient ? 2 * (own_queries + scores) : own_queries);
+    return 2 * shared_matrix_bytes(chunk, head_width) +
+           (pass == forward ? 1 : 2) * shared_matrix_bytes(16 * warps, head_width) +
+           (pass == gradient ? 2 : 0) * shared_matrix_bytes(16 * warps, chunk);
   }
 
-  // Beyond these sizes, the scores would not fit in registers.
   bool fits(const Hardware& hardware, const Tensor& given_queries) const {
     return given_queries.dtype() == DType::bfloat16 && given_queries.count() > 0 && hardware.architecture >= 80 &&
-           head_width % 16 == 0 && head_width <= 64 && keys <= (gradient ? 128 : 256) &&
-           shared_bytes() <= hardware.shared_bytes;
+           head_width % 16 == 0 && head_width <= 64 && shared_bytes() <= hardware.shared_bytes;
   }
 
   Lowered::Plan plan(int64_t splits) const {
     return [*this, splits](Planner& /*planner*/, const Step& step) {
-      Specialization kernel(step, "attention.cuh", gradient ? "attention_grad" : "attention");
+      constexpr std::array kFunctions = {"attention", "attention_statistics", "attention_grad"};
+      Specialization kernel(step, "attention.cuh", kFunctions[pass]);
       kernel.set("kBatch", batch).set("kQueries", queries).set("kKeys", keys).set("kHeads", heads);
       kernel.set("kWidth", head_width).set("kWarps", warps).set("kSplits", splits).set("kSharedBytes", shared_bytes());
-      kernel.set("kKeyPitch", step.input_specs[1].shape[-1]);
+      kernel.set("kChunks", chunks).set("kChunk", chunk).set("kKeyPitch", step.input_specs[1].shape[-1]);
       kernel.declare(fmt::format("static constexpr float kScale = {};", literal(1 / std::sqrt(head_width))));
-      return kernel.on_blocks(batch * heads * splits, 32 * warps, shared_bytes());
+      return kernel.on_blocks(blocks_per_split() * splits, 32 * warps, shared_bytes());
     };
   }
 
-  bool gradient;
-  int64_t padded_keys, warps;
+  Pass pass;
+  int64_t chunks, chunk, warps;
 };
 
 // Keys and values that are the two halves of one projection are read where they lie.
@@ -55,26 +61,33 @@ Tensors without_splitting(Tensors inputs) {
 }  // namespace
 
 Tensors lower_attention(const Hardware& hardware, const Attention& attention, const Tensors& inputs) {
-  const HeadLayout layout(attention.sizes(specs_of(inputs)), false);
+  const HeadLayout layout(attention.sizes(specs_of(inputs)), HeadLayout::forward);
   if (!layout.fits(hardware, inputs[0])) return {};
   return Lowered::of(attention, inputs, without_splitting(inputs), {inputs[0].spec()},
                      layout.plan(layout.query_tiles()));
 }
 
 Tensors lower_attention_grad(const Hardware& hardware, const AttentionGrad& gradient, const Tensors& inputs) {
-  const HeadLayout layout(gradient.sizes(specs_of(inputs)), true);
+  const HeadLayout layout(gradient.sizes(specs_of(inputs)), HeadLayout::gradient);
   if (!layout.fits(hardware, inputs[0])) return {};
+  Tensors operands = without_splitting(inputs);
+  if (layout.chunks > 1) {
+    const HeadLayout sweep(layout, HeadLayout::statistics);
+    const TensorSpec pairs{{layout.batch, layout.heads, layout.queries, 2}, DType::float32, inputs[0].device()};
+    operands.push_back(
+        Lowered::of(Attention(gradient.heads), inputs, operands, {pairs}, sweep.plan(sweep.query_tiles()))[0]);
+  }
   // Each split writes a part of the keys' gradients, so there are only as many as fill the chip.
-  const int64_t most = std::max<int64_t>(1, 2 * hardware.multiprocessors / (layout.batch * layout.heads));
+  const int64_t most =
+      std::max<int64_t>(1, (layout.warps == 4 ? 3 : 1) * hardware.multiprocessors / layout.blocks_per_split());
   const int64_t splits = ceil_div(layout.query_tiles(), ceil_div(layout.query_tiles(), most));
-  const TensorSpec& keys = inputs[1].spec();
-  const TensorSpec parts = keys.with(Shape{splits, 2 * keys.shape.count()});
-  const Tensors results =
-      Lowered::of(gradient, inputs, without_splitting(inputs), {inputs[0].spec(), parts}, layout.plan(splits));
-  const Tensor both =
-      reshape(splits > 1 ? sum(results[1], {0}) : results[1], keys.shape.with(-1, 2 * layout.channels()));
-  const Tensors halves = split(both, -1, 2);
-  return {results[0], halves[0], halves[1]};
+  const TensorSpec &queries = inputs[0].spec(), &keys = inputs[1].spec();
+  const TensorSpec both = keys.with(keys.shape.with(-1, 2 * layout.channels()));
+  const Specs parts = {queries.with(Shape{layout.chunks, queries.shape.count()}),
+                       both.with(Shape{splits, both.shape.count()})};
+  const Tensors results = Lowered::of(gradient, inputs, operands, parts, layout.plan(splits));
+  const Tensors halves = split(sum_of_parts(results[1], both), -1, 2);
+  return {sum_of_parts(results[0], queries), halves[0], halves[1]};
 }
 
 }  // namespace fovea::cuda

@@ -75,13 +75,15 @@ class CudaBackend final : public Backend {
     refuse_float64(specs_of(inputs));
     const Hardware& hardware = gpu_.hardware();
     if (const auto* op = as<Matmul>(primitive)) return lower_matmul(*op, inputs);
-    if (const auto* op = as<ImageConvolution>(primitive)) return lower_convolution(*op, inputs);
+    if (const auto* op = as<ImageConvolution>(primitive)) return lower_convolution(hardware, *op, inputs);
     if (const auto* op = as<ConvolutionWeightGrad>(primitive)) return lower_weight_grad(*op, inputs);
     if (const auto* op = as<LayerNorm>(primitive)) return lower_layer_norm(*op, inputs);
     if (const auto* op = as<LayerNormGrad>(primitive)) return lower_layer_norm_grad(hardware, *op, inputs);
     if (const auto* op = as<Moments>(primitive)) return lower_moments(*op, inputs);
     if (const auto* op = as<Attention>(primitive)) return lower_attention(hardware, *op, inputs);
     if (const auto* op = as<AttentionGrad>(primitive)) return lower_attention_grad(hardware, *op, inputs);
+    if (const auto* op = as<ContrastOperator>(primitive)) return lower_contrast(*op, inputs);
+    if (const auto* op = as<ContrastOperatorGrad>(primitive)) return lower_contrast_grad(hardware, *op, inputs);
     if (const auto* op = as<Concat>(primitive)) return lower_concat(*op, inputs);
     return {};
   }

@@ -49,7 +49,10 @@ Gemm as_gemm(const ConvProblem& problem) {
 
 Lowered::Plan by_library(const ConvProblem& problem) {
   return [problem](Planner& planner, const Step& step) {
-    return library_or(planner, step, plan_direct(planner.gpu.hardware(), step, problem), [&] {
+    const Hardware& hardware = planner.gpu.hardware();
+    std::optional<Work> narrow;
+    if (is_narrow(hardware, problem, step.input_specs[0].dtype)) narrow = plan_narrow(hardware, step, problem);
+    return library_or(planner, step, narrow ? *narrow : plan_direct(hardware, step, problem), [&] {
       if (problem.geometry.is_pointwise()) return planner.cublas().plan(planner.tuner, step, as_gemm(problem));
       std::optional<Launch> finish;
       if (problem.epilogue != Epilogue{}) {
@@ -60,7 +63,7 @@ Lowered::Plan by_library(const ConvProblem& problem) {
                      .on_threads(output.shape.count() / vector)
                      .launch;
       }
-      return planner.cudnn().plan(planner.tuner, step, problem, finish);
+      return planner.cudnn().plan(planner.tuner, step, problem, finish, narrow);
     });
   };
 }
@@ -77,13 +80,11 @@ bool is_thin(const ConvGeometry& sizes) {
 // A head with one output is a sum over channels, which fuses with its neighbours.
 bool is_head(const ConvGeometry& sizes) { return sizes.is_pointwise() && sizes.out_channels == 1; }
 
-// The part of an epilogue that a library does.
-Epilogue library_epilogue(const ConvProblem& problem) {
+// The part of an epilogue that is not better left to a fused loop.
+Epilogue kept_epilogue(const Hardware& hardware, const ConvProblem& problem, DType dtype) {
   const Epilogue& wanted = problem.epilogue;
-  if (!problem.geometry.is_pointwise()) {
-    const bool known = wanted.bias && (wanted.activation == Activation::relu || wanted == Epilogue{.bias = true});
-    return problem.pass == Pass::forward && known ? wanted : Epilogue{};
-  }
+  if (!problem.geometry.is_pointwise())
+    return Cudnn::can_fuse(problem) || is_narrow(hardware, problem, dtype) ? wanted : Epilogue{};
   // cuBLASLt's GELU is the tanh form.
   return {wanted.bias, wanted.residual, wanted.activation == Activation::relu ? Activation::relu : Activation::none};
 }
@@ -124,7 +125,7 @@ Tensors lower_matmul(const Matmul& matmul, const Tensors& inputs) {
   });
 }
 
-Tensors lower_convolution(const ImageConvolution& convolution, const Tensors& inputs) {
+Tensors lower_convolution(const Hardware& hardware, const ImageConvolution& convolution, const Tensors& inputs) {
   const ConvGeometry& sizes = convolution.geometry;
   const Epilogue& epilogue = convolution.epilogue;
   const ConvProblem problem{convolution.transposed() ? Pass::input_grad : Pass::forward, sizes, epilogue};
@@ -140,10 +141,12 @@ Tensors lower_convolution(const ImageConvolution& convolution, const Tensors& in
   }
   if (Tensors tiled = lower_depthwise(convolution, problem, inputs); !tiled.empty()) return tiled;
   if (is_thin(sizes)) return Lowered::of(convolution, inputs, operands, {output}, directly(problem), {.outputs = 1});
+  if (Tensors regrouped = lower_in_squares(convolution, inputs); !regrouped.empty()) return regrouped;
 
-  const Epilogue possible = library_epilogue(problem);
+  const Epilogue possible = kept_epilogue(hardware, problem, output.dtype);
   if (possible == epilogue) {
-    if (epilogue.bias) operands[2] = cast(inputs[2], output.dtype);
+    if (epilogue.bias && (sizes.is_pointwise() || Cudnn::can_fuse(problem)))
+      operands[2] = cast(inputs[2], output.dtype);
     return Lowered::of(convolution, inputs, operands, {output}, by_library(problem));
   }
   if (possible == Epilogue{}) return convolution.definition(inputs);
@@ -160,6 +163,7 @@ Tensors lower_weight_grad(const ConvolutionWeightGrad& gradient, const Tensors& 
   if (is_head(sizes)) return {cast(sum(widen(inputs[0]) * widen(inputs[1]), {0, 1, 2}, KeepAxes::yes), output.dtype)};
   if (Tensors tiled = lower_depthwise(gradient, problem, inputs); !tiled.empty()) return tiled;
   if (is_thin(sizes)) return Lowered::of(gradient, inputs, inputs, {output}, directly(problem));
+  if (Tensors regrouped = lower_in_squares(gradient, inputs); !regrouped.empty()) return regrouped;
   // cuDNN's ready-made engines sum in float32, but write the type that they read.
   const TensorSpec written = sizes.is_pointwise() ? output : output.with(inputs[0].dtype());
   return {cast(Lowered::of(gradient, inputs, inputs, {written}, by_library(problem))[0], output.dtype)};

@@ -344,17 +344,25 @@ class Cudnn::OperationGraph {
 Cudnn::Cudnn(const Gpu& gpu)
     : api_(std::make_shared<Api>(gpu.platform.open(fmt::format("libcudnn.so.{}", CUDNN_MAJOR)))) {}
 
+bool Cudnn::can_fuse(const ConvProblem& problem) {
+  const Epilogue& epilogue = problem.epilogue;
+  return problem.pass == ConvProblem::Pass::forward && epilogue.bias &&
+         (epilogue.activation == Activation::relu || epilogue == Epilogue{.bias = true});
+}
+
 std::optional<Work> Cudnn::plan(Tuner& tuner, const Step& step, const ConvProblem& problem,
-                                const std::optional<Launch>& finish) const {
+                                const std::optional<Launch>& finish, const std::optional<Work>& rival) const {
   for (size_t round = 0; round < kSearches.size(); ++round) {
-    const std::string name = fmt::format(
-        "cuDNN {}, search {}: {} {} {}{}{}{}", api_->cudnnGetVersion.unchecked(), round, names_of(problem).label,
-        to_string(problem.geometry), step.output_specs[0].dtype, problem.epilogue.bias ? ", bias" : "",
-        problem.epilogue.residual ? ", residual" : "", problem.epilogue.activation == Activation::relu ? ", relu" : "");
+    const std::string name =
+        fmt::format("cuDNN {}, search {}: {} {} {}{}", api_->cudnnGetVersion.unchecked(), round,
+                    names_of(problem).label, *Convolution(problem.geometry, problem.epilogue).attributes(),
+                    step.output_specs[0].dtype, rival ? ", or our own" : "");
     std::optional<Work> work = tuner.fastest(name, step, [&] {
       std::vector<Candidate> candidates;
       OperationGraph(api_, step, problem, false).list(kSearches[round], finish, candidates);
-      if (finish && round == 0) OperationGraph(api_, step, problem, true).list(kSearches[0], std::nullopt, candidates);
+      if (round > 0) return candidates;
+      if (can_fuse(problem)) OperationGraph(api_, step, problem, true).list(kSearches[0], std::nullopt, candidates);
+      if (rival) candidates.emplace_back([&] { return rival; });
       return candidates;
     });
     if (work) return work;

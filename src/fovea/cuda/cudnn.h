@@ -21,11 +21,13 @@ class Cudnn {
  public:
   explicit Cudnn(const Gpu& gpu);
 
-  // Empty if the library has no engine for it. Only a forward pass has an epilogue: a bias, or that and ReLU with or
-  // without a residual. `finish` applies it to the output in place, and is used where that is faster than an engine
-  // that does both.
+  // Whether some engines do the epilogue too: a forward pass's bias, or that and ReLU with or without a residual.
+  static bool can_fuse(const ConvProblem& problem);
+
+  // The fastest of the library's engines and `rival`, a kernel of our own. Empty if there is neither. `finish` applies
+  // the epilogue to a bare engine's output, in place.
   std::optional<Work> plan(Tuner& tuner, const Step& step, const ConvProblem& problem,
-                           const std::optional<Launch>& finish) const;
+                           const std::optional<Launch>& finish, const std::optional<Work>& rival) const;
 
  private:
   struct Api;

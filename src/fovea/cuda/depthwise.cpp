@@ -122,14 +122,11 @@ Value summed_image(const Node& node) {
 Graph join_gradients(const Hardware& hardware, const Graph& graph) {
   std::unordered_map<const Node*, Tensor> done_early;
   std::unordered_map<Value, Tensor> channel_parts;
-  const auto total = [](const Tensor& parts, const Node& like) {
-    return Tensors{cast(reshape(sum(parts, {0}), like.outputs[0].shape), like.outputs[0].dtype)};
-  };
   Rewriter rewriter;
   return rewriter.run(graph, [&](const Node& node, const Tensors& inputs) -> Tensors {
     if (done_early.contains(&node)) return {done_early.at(&node)};
     if (const auto parts = channel_parts.find(summed_image(node)); parts != channel_parts.end())
-      return total(parts->second, node);
+      return {sum_of_parts(parts->second, node.outputs[0])};
     Node* input_grad = partner_of(const_cast<Node&>(node), graph);
     if (input_grad == nullptr || done_early.contains(input_grad)) return {};
     Tensors operands;
@@ -139,7 +136,7 @@ Graph join_gradients(const Hardware& hardware, const Graph& graph) {
     done_early[input_grad] = results[0];
     channel_parts[node.inputs[1]] = results[2];
     channel_parts[input_grad->output()] = results[3];
-    return total(results[1], node);
+    return {sum_of_parts(results[1], node.outputs[0])};
   });
 }
 

@@ -91,7 +91,7 @@ class GpuExecutable final : public Executable {
   void place_scratch() {
     size_t largest = 0;
     for (const Task& task : tasks_) largest = std::max(largest, aligned(task.work.scratch_bytes));
-    const size_t ring = std::max<size_t>(2 * largest, 64 << 20);
+    const size_t ring = std::max<size_t>(largest, 64 << 20);
     size_t next = 0, used = 0;
     for (Task& task : tasks_) {
       const size_t bytes = aligned(task.work.scratch_bytes);
@@ -137,15 +137,9 @@ class GpuExecutable final : public Executable {
     operands.push_back(address(tables_, task.table_offset));
 
     naming(task.step, [&] {
-      const Driver& driver = gpu_.driver();
+      gpu_.driver();  // the libraries work on the calling thread's GPU
       if (task.work.call) task.work.call(operands, stream);
-      if (!task.work.launch) return;
-      // A user's kernel has a parameter for each operand. Ours have one array, which starts at the first.
-      std::vector<void*> parameters(operands.size());
-      for (size_t i = 0; i < operands.size(); ++i) parameters[i] = &operands[i];
-      const Launch& launch = *task.work.launch;
-      driver.cuLaunchKernel(task.function, launch.blocks, 1, 1, launch.threads, 1, 1, launch.shared_bytes, stream,
-                            parameters.data(), nullptr);
+      if (task.work.launch) cuda::enqueue(gpu_, *task.work.launch, task.function, operands, stream);
     });
   }
 

@@ -47,10 +47,18 @@ struct Lowered final : Primitive {
   Plan plan;
 };
 
+// Adds up what a kernel has summed in parts, which are the rows of a matrix.
+inline Tensor sum_of_parts(const Tensor& parts, const TensorSpec& whole) {
+  const Tensor total = reshape(parts.size(0) > 1 ? sum(parts, {0}) : parts, whole.shape);
+  return total.dtype() == whole.dtype ? total : cast(total, whole.dtype);
+}
+
 Tensors lower_matmul(const Matmul& matmul, const Tensors& inputs);
-Tensors lower_convolution(const ImageConvolution& convolution, const Tensors& inputs);
+Tensors lower_convolution(const Hardware& hardware, const ImageConvolution& convolution, const Tensors& inputs);
 
 Tensors lower_weight_grad(const ConvolutionWeightGrad& gradient, const Tensors& inputs);
+Tensors lower_in_squares(const ImageConvolution& convolution, const Tensors& inputs);
+Tensors lower_in_squares(const ConvolutionWeightGrad& gradient, const Tensors& inputs);
 // Empty unless it is depthwise, and suits kernels/depthwise.cuh. `original` gives the result its name and type.
 Tensors lower_depthwise(const Primitive& original, const ConvProblem& problem, const Tensors& inputs);
 Tensors lower_layer_norm(const LayerNorm& norm, const Tensors& inputs);
@@ -58,12 +66,18 @@ Tensors lower_layer_norm_grad(const Hardware& hardware, const LayerNormGrad& gra
 Tensors lower_moments(const Moments& moments, const Tensors& inputs);
 Tensors lower_attention(const Hardware& hardware, const Attention& attention, const Tensors& inputs);
 Tensors lower_attention_grad(const Hardware& hardware, const AttentionGrad& gradient, const Tensors& inputs);
+Tensors lower_contrast(const ContrastOperator& contrast, const Tensors& inputs);
+Tensors lower_contrast_grad(const Hardware& hardware, const ContrastOperatorGrad& gradient, const Tensors& inputs);
 Tensors lower_concat(const Concat& concat, const Tensors& inputs);
 
 Graph join_depthwise(const Hardware& hardware, const Graph& graph);
 
 // With the sizes of the convolution, and the positions of its epilogue's operands.
 Specialization specialize(const Step& step, const char* family, const char* function, const ConvProblem& problem);
+
+// Whether kernels/narrow.cuh can do it.
+bool is_narrow(const Hardware& hardware, const ConvProblem& problem, DType dtype);
+Work plan_narrow(const Hardware& hardware, const Step& step, const ConvProblem& problem);
 
 Work plan_fused(const Hardware& hardware, const Fused& fused, const Step& step);
 Work plan_fused_batch(const Hardware& hardware, const FusedBatch& batch, const Step& step);

@@ -53,7 +53,7 @@ Tensors lower_layer_norm_grad(const Hardware& hardware, const LayerNormGrad& gra
   };
   const Tensors results =
       Lowered::of(gradient, inputs, inputs, {inputs[0].spec(), parts, parts}, plan, {.input = 2, .outputs = 1});
-  return {results[0], sum(results[1], {0}), sum(results[2], {0})};
+  return {results[0], sum_of_parts(results[1], inputs[1].spec()), sum_of_parts(results[2], inputs[1].spec())};
 }
 
 Tensors lower_moments(const Moments& moments, const Tensors& inputs) {

@@ -11,7 +11,7 @@ namespace {
 
 constexpr double kNever = std::numeric_limits<double>::infinity();
 
-// Own kernels are not compiled yet while timing goes on. One that follows a library call reads and writes the output.
+// A kernel that follows a library call reads and writes the output. Compiling it to time it would gain little.
 double estimated_launch_seconds(const Step& step) { return 2e-6 + 2.0 * step.output_specs[0].bytes() / 2e12; }
 
 }  // namespace
@@ -46,7 +46,7 @@ std::optional<Work> Tuner::fastest(const std::string& problem, const Step& step,
     if (!work) continue;
     double taken = kNever;
     try {
-      taken = seconds(*work, operands, best) + (work->launch ? estimated_launch_seconds(step) : 0);
+      taken = seconds(*work, operands, best) + (work->call && work->launch ? estimated_launch_seconds(step) : 0);
     } catch (const Error&) {
       // Libraries offer kernels that they then refuse to launch. A fault on the GPU is no such case, and fails here.
       gpu_.synchronize();
@@ -63,16 +63,22 @@ std::optional<Work> Tuner::fastest(const std::string& problem, const Step& step,
 }
 
 double Tuner::seconds(const Work& work, std::vector<void*> operands, double best) const {
+  auto run_once = work.call;
+  if (!run_once) {
+    CUfunction function = gpu_.functions({&work.launch->kernel, 1})[0];
+    gpu_.allow_shared_bytes(function, work.launch->shared_bytes);
+    run_once = [&, function](Operands given, CUstream stream) { enqueue(gpu_, *work.launch, function, given, stream); };
+  }
   // Runs of several calls, since the events around a run take as long as a small kernel.
   const auto time_runs = [&](int runs, int calls) {
     const std::vector<double> times = time_pieces(gpu_, runs, [&](size_t /*run*/, CUstream stream) {
-      for (int call = 0; call < calls; ++call) work.call(operands, stream);
+      for (int call = 0; call < calls; ++call) run_once(operands, stream);
     });
     return *std::min_element(times.begin(), times.end()) / calls;
   };
   const std::shared_ptr<Buffer> scratch = gpu_.allocate(work.scratch_bytes);
   operands.insert(operands.end(), {scratch->data(), nullptr});
-  work.call(operands, gpu_.stream());  // loads the library's kernels, outside any capture
+  run_once(operands, gpu_.stream());  // loads the library's kernels, outside any capture
   const double rough = time_runs(1, 1);
   return rough > 2 * best + 50e-6 || rough > 5e-3 ? rough : time_runs(3, 4);
 }

@@ -6,10 +6,10 @@
 
 namespace fovea::cuda {
 
-// One of a library's ways to do a step, made when it is asked for. Empty if the library then refuses.
+// One way to do a step, made when it is asked for. Empty if the library then refuses.
 using Candidate = std::function<std::optional<Work>()>;
 
-// Picks among a library's kernels by timing them, once for each problem, and keeps the choice on disk.
+// Picks among kernels by timing them, once for each problem, and keeps the choice on disk.
 class Tuner {
  public:
   explicit Tuner(Gpu& gpu) : gpu_(gpu) {}

@@ -9,6 +9,14 @@
 
 namespace fovea::cuda {
 
+void enqueue(const Gpu& gpu, const Launch& launch, CUfunction function, Operands operands, CUstream stream) {
+  // A user's kernel has a parameter for each operand. Ours have one array, which starts at the first.
+  std::vector<void*> parameters(operands.size());
+  for (size_t i = 0; i < operands.size(); ++i) parameters[i] = const_cast<void**>(&operands[i]);
+  gpu.driver().cuLaunchKernel(function, launch.blocks, 1, 1, launch.threads, 1, 1, launch.shared_bytes, stream,
+                              parameters.data(), nullptr);
+}
+
 const char* type_name(DType dtype) {
   switch (dtype) {
     case DType::bfloat16: return "BFloat16";
@@ -33,8 +41,8 @@ ReductionLayout::ReductionLayout(const Hardware& hardware, int64_t sums, int64_t
   if (reduced_threads == 0) {
     const int64_t useful = ceil_div(terms, ceil_div(options.least_terms, 2));
     const int64_t wanted = std::min(ceil_div(wanted_blocks * kBlockThreads, sums), useful);
-    // Either way, neighbouring threads cover whole cache lines.
-    const int64_t least = kept_fastest ? 1 : std::min<int64_t>(terms, 32);
+    // Either way, neighbouring threads cover whole cache lines. A few terms of an odd count would leave many idle.
+    const int64_t least = kept_fastest || (terms < 8 && terms % 2 == 1) ? 1 : std::min<int64_t>(terms, 32);
     const uint64_t most = kBlockThreads / (kept_fastest ? std::bit_ceil(std::min<uint64_t>(sums, 8)) : 1);
     reduced_threads = std::min(std::bit_ceil<uint64_t>(std::max(wanted, least)), most);
   }
@@ -106,6 +114,11 @@ Specialization& Specialization::declare(std::string_view text) {
   return *this;
 }
 
+Specialization& Specialization::leave_room_for(int blocks) {
+  bounds_ = fmt::format(", {}", blocks);
+  return *this;
+}
+
 Work Specialization::on_blocks(int64_t blocks, int threads, size_t shared_bytes) const {
   const std::string entry = fmt::format("{}_{}", function_, digest(members_ + own_operands_));
   const std::string call = own_operands_.empty() ? fmt::format("{}<P_{}>(operands.at);", function_, entry)
@@ -117,7 +130,7 @@ Work Specialization::on_blocks(int64_t blocks, int threads, size_t shared_bytes)
       "extern \"C\" __global__ void __launch_bounds__({3}) {1}(const __grid_constant__ Addresses<{4}> operands) {{\n"
       "  {5}\n"
       "}}\n",
-      family_, entry, members_, threads, operand_count_, call);
+      family_, entry, members_, std::to_string(threads) + bounds_, operand_count_, call);
   return {.launch = Launch{{entry, std::move(source), family_}, blocks, threads, shared_bytes}};
 }
 
@@ -131,7 +144,7 @@ Specialization& Specialization::lay_out(const ReductionLayout& layout) {
 }
 
 Work Specialization::reducing_in_parts(const ReductionLayout& layout) {
-  return lay_out(layout).on_blocks(layout.blocks());
+  return lay_out(layout).leave_room_for(2).on_blocks(layout.blocks());
 }
 
 Work Specialization::reducing(const ReductionLayout& layout, size_t sum_bytes) {

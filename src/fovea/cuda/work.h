@@ -23,6 +23,9 @@ struct Launch {
 // The addresses of a step's inputs, its outputs, its scratch memory and its table.
 using Operands = std::span<void* const>;
 
+// `function` is the launch's kernel, loaded.
+void enqueue(const Gpu& gpu, const Launch& launch, CUfunction function, Operands operands, CUstream stream);
+
 // How a step is done: by a library, by a kernel, or by one after the other.
 struct Work {
   std::function<void(Operands, CUstream)> call;
@@ -42,6 +45,9 @@ const char* type_name(DType dtype);
 
 // The most elements of `dtype`, in 16 bytes or fewer, that rows of `length` can be moved in.
 int vector_width(int64_t length, DType dtype);
+
+// As kernels/matrix.cuh lays out a matrix of bfloat16.
+constexpr size_t shared_matrix_bytes(int64_t rows, int64_t columns) { return rows * (columns + 8) * 2; }
 
 // How threads share out `kept` sums of `reduced` terms each; see kernels/reduce.cuh.
 struct ReductionLayout {
@@ -78,6 +84,9 @@ class Specialization {
   // Any other member of `P`.
   Specialization& declare(std::string_view text);
 
+  // Has the compiler use few enough registers for this many blocks to share a multiprocessor.
+  Specialization& leave_room_for(int blocks);
+
   Work on_blocks(int64_t blocks, int threads = kBlockThreads, size_t shared_bytes = 0) const;
   Work on_threads(int64_t threads);
   // The table starts with the reduction's counters, `P::kCounters` of them.
@@ -91,6 +100,7 @@ class Specialization {
 
   std::string family_, function_, members_;
   size_t operand_count_;
+  std::string bounds_;
   std::string own_operands_;  // with loops attached, the list that the function gets in place of the step's
 };
 

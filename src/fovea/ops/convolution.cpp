@@ -84,13 +84,16 @@ Tensors ImageConvolution::gradient(const Backward& backward) const {
 
 Tensors ImageConvolution::definition(const Tensors& inputs) const {
   if (epilogue == Epilogue{}) return {};
-  Tensor y = convolve(transposed(), geometry, inputs[0], inputs[1]);
+  return {finish(convolve(transposed(), geometry, inputs[0], inputs[1]), inputs)};
+}
+
+Tensor ImageConvolution::finish(Tensor y, const Tensors& inputs) const {
   if (epilogue.bias) y = y + inputs[2];
-  if (epilogue.residual) y = y + inputs[epilogue.residual_index()];
+  if (epilogue.residual) y = y + reshape(inputs[epilogue.residual_index()], y.shape());
   if (epilogue.activation == Activation::relu) y = relu(y);
   if (epilogue.activation == Activation::prelu) y = prelu(y, inputs[epilogue.slope_index()]);
   if (epilogue.activation == Activation::gelu) y = gelu(y);
-  return {cast(y, inputs[0].dtype())};
+  return cast(y, inputs[0].dtype());
 }
 
 PrimitivePtr ImageConvolution::with(Epilogue other) const {

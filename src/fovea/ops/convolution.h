@@ -70,6 +70,9 @@ struct ImageConvolution : Primitive {
   Tensors definition(const Tensors& inputs) const final;
   int64_t multiply_adds(const Specs& /*inputs*/) const final { return geometry.multiply_adds(); }
 
+  // The epilogue in pointwise ops, on the bare result in any shape whose last axis is the channels.
+  Tensor finish(Tensor y, const Tensors& inputs) const;
+
   virtual bool transposed() const = 0;
   PrimitivePtr with(Epilogue other) const;
 

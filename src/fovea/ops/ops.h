@@ -4,6 +4,7 @@
 
 #include "fovea/ops/all_reduce.h"
 #include "fovea/ops/attention.h"
+#include "fovea/ops/contrast.h"
 #include "fovea/ops/convolution.h"
 #include "fovea/ops/creation.h"
 #include "fovea/ops/matmul.h"

@@ -40,9 +40,10 @@ using namespace host_math;
 #define fminf __builtin_fminf
 #define fmaxf __builtin_fmaxf
 #define fmaf __builtin_fmaf
+#define log2f __builtin_log2f
 #define erff __builtin_erff
 #define expf __builtin_expf
-#define __expf __builtin_expf
+
 #define copysignf __builtin_copysignf
 #define rsqrtf(x) (1 / __builtin_sqrtf(x))
 #define __uint_as_float(bits) __builtin_bit_cast(float, unsigned{bits})

@@ -19,6 +19,33 @@ inline unsigned pack_bfloat16(float low, float high) {
 inline float rough_exp2(float x) { return __builtin_exp2f(x); }
 inline float rough_inverse(float x) { return 1 / x; }
 
+// A copy spoils its target at once and arrives as late as it may, so that a missing barrier on either side shows.
+inline struct {
+  struct {
+    void* target;
+    const void* source;
+    int bytes;
+  } at[128];
+  int count;
+} started_copies[1024];
+
+template <int kBytes>
+void start_copy(void* shared, const void* global, bool present) {
+  struct alignas(kBytes) Unit {};
+  auto& own = started_copies[threadIdx.x];
+  if (own.count == 128) fovea_host_fault("too many copies under way");
+  own.at[own.count++] = {aligned_as<Unit>(shared), present ? aligned_as<Unit>(global) : nullptr, kBytes};
+  __builtin_memset(shared, 0xff, kBytes);
+}
+
+inline void finish_copies() {
+  for (auto& own = started_copies[threadIdx.x]; own.count > 0;) {
+    const auto [target, source, bytes] = own.at[--own.count];
+    source ? __builtin_memcpy(target, source, bytes) : __builtin_memset(target, 0, bytes);
+  }
+  __syncthreads();
+}
+
 template <bool kTransposed>
 void load_matrices(unsigned (&pairs)[4], const void* row) {
   struct alignas(16) Row {

@@ -1,107 +1,42 @@
 #pragma once
 
-// Attention over few keys, on tensor cores, in bfloat16. All of a head's keys and values fit in shared memory and a
-// query's scores fit in registers, so softmax takes one pass and no score reaches global memory. A warp takes 16
-// queries. Everything is written in 16 x 16 tiles.
+// Attention on tensor cores, in bfloat16. A chunk of up to 128 keys and values lies in shared memory, and a warp keeps
+// its 16 queries' scores for them in registers, so no score reaches global memory. These networks reduce their keys, so
+// there is mostly one chunk. Exponentials are in base 2.
 
-#include "common.cuh"
-
-// A tile of bfloat16 in the layout of mma's first operand.
-struct Factor {
-  unsigned pairs[4];
-};
-
-// A tile of sums. Its layout matches Factor's, so one product feeds the next without leaving the registers.
-struct Sums {
-  static __forceinline__ int row(int element) { return threadIdx.x % 32 / 4 + 8 * (element / 2 % 2); }
-  static __forceinline__ int column(int element) { return threadIdx.x % 4 * 2 + element % 2 + 8 * (element / 4); }
-
-  // Adds a times the transpose of b.
-  __forceinline__ void add_product(const Factor& a, const Factor& b) {
-    mma_16x8x16(at, a.pairs, b.pairs[0], b.pairs[2]);
-    mma_16x8x16(at + 4, a.pairs, b.pairs[1], b.pairs[3]);
-  }
-
-  __forceinline__ Factor rounded() const {
-    return {{pack_bfloat16(at[0], at[1]), pack_bfloat16(at[2], at[3]), pack_bfloat16(at[4], at[5]),
-             pack_bfloat16(at[6], at[7])}};
-  }
-
-  // Writes the first `rows` rows.
-  template <typename T, typename Index>
-  __forceinline__ void store_to(T* corner, Index pitch, Index rows) const {
-#pragma unroll
-    for (int element = 0; element < 8; element += 2) {
-      const float pair[2] = {at[element], at[element + 1]};
-      if (row(element) < rows) store(corner + row(element) * pitch + column(element), pair);
-    }
-  }
-
-  float at[8] = {};
-};
-
-template <int kRows, int kColumns>
-struct SharedMatrix {
-  static constexpr int kPitch = kColumns + 8;  // puts the eight rows of a load in different banks
-
-  // The whole block copies; rows from `rows` on become zeros.
-  template <int kThreads, typename Index>
-  __forceinline__ void copy_from(const BFloat16* source, Index pitch, Index rows) {
-    using Line = Pack<unsigned, 4>;
-    constexpr int kLines = kRows * kColumns / 8;
-#pragma unroll
-    for (int first = 0; first < kLines; first += kThreads) {
-      const int line = first + threadIdx.x, row = line / (kColumns / 8), column = line % (kColumns / 8) * 8;
-      if (kLines % kThreads != 0 && line >= kLines) break;
-      Line values = {};
-      if (row < rows) values = *aligned_as<Line>(source + row * pitch + column);
-      *aligned_as<Line>(&at[row][column]) = values;
-    }
-  }
-
-  __forceinline__ Factor tile(int down, int across) const {
-    const int lane = threadIdx.x % 32;
-    Factor factor;
-    load_matrices<false>(factor.pairs, &at[16 * down + lane % 16][16 * across + lane / 16 * 8]);
-    return factor;
-  }
-
-  // A tile of the transposed matrix.
-  __forceinline__ Factor transposed_tile(int down, int across) const {
-    const int lane = threadIdx.x % 32;
-    Factor factor;
-    load_matrices<true>(factor.pairs, &at[16 * across + lane / 16 * 8 + lane % 8][16 * down + lane / 8 % 2 * 8]);
-    return factor;
-  }
-
-  alignas(16) BFloat16 at[kRows][kPitch];
-};
+#include "matrix.cuh"
 
 template <typename P>
 struct Head {
   using Index = typename P::Index;
-  static constexpr int kKeyTiles = (P::kKeys + 15) / 16, kWidthTiles = P::kWidth / 16, kBlockQueries = 16 * P::kWarps;
+  static constexpr int kKeyTiles = P::kChunk / 16, kWidthTiles = P::kWidth / 16, kBlockQueries = 16 * P::kWarps;
   static constexpr Index kPitch = P::kHeads * P::kWidth;
-  using Keys = SharedMatrix<16 * kKeyTiles, P::kWidth>;
+  using Keys = SharedMatrix<P::kChunk, P::kWidth>;
   using Queries = SharedMatrix<kBlockQueries, P::kWidth>;
-  using Scores = Sums[kKeyTiles];  // of a warp's queries
+  using Scores = Sums[kKeyTiles];     // of a warp's queries
+  using Mixture = Sums[kWidthTiles];  // likewise
 
   // P::kSplits blocks share a head's queries.
   __forceinline__ Head() {
-    image = blockIdx.x;
-    split = take(image, P::kSplits);
-    channel = take(image, P::kHeads) * P::kWidth;
+    chunk = blockIdx.x;
+    split = take(chunk, P::kSplits);
+    const Index head = take(chunk, P::kHeads);
+    image = take(chunk, P::kBatch);
+    channel = head * P::kWidth;
     queries_start = image * P::kQueries * kPitch + channel;
+    statistics_start = (image * P::kHeads + head) * P::kQueries;
   }
 
   static __forceinline__ int warp() { return threadIdx.x / 32; }
+  __forceinline__ Index keys_left() const { return P::kChunks == 1 ? P::kKeys : P::kKeys - chunk * P::kChunk; }
 
   // The values may be the second half of each row of the keys' tensor.
   __forceinline__ void fetch_keys_and_values(Keys& keys, Keys& values, Operands operands) const {
     constexpr Index kRow = P::kKeyPitch;
-    const Index start = image * P::kKeys * kRow + channel;
-    keys.template copy_from<32 * P::kWarps>(operand<BFloat16>(operands, 1) + start, kRow, P::kKeys);
-    values.template copy_from<32 * P::kWarps>(operand<BFloat16>(operands, 2) + start + kRow - kPitch, kRow, P::kKeys);
+    const Index start = (image * P::kKeys + chunk * P::kChunk) * kRow + channel;
+    keys.template copy_from<32 * P::kWarps>(operand<BFloat16>(operands, 1) + start, kRow, keys_left());
+    values.template copy_from<32 * P::kWarps>(operand<BFloat16>(operands, 2) + start + kRow - kPitch, kRow,
+                                              keys_left());
   }
   __forceinline__ void fetch_queries(Queries& matrix, const void* source, Index first) const {
     matrix.template copy_from<32 * P::kWarps>(static_cast<const BFloat16*>(source) + queries_start + first * kPitch,
@@ -111,55 +46,99 @@ struct Head {
   static __forceinline__ void add_dot_products(Scores& scores, const Queries& queries, const Keys& keys) {
 #pragma unroll
     for (int part = 0; part < kWidthTiles; ++part) {
-      const Factor own = queries.tile(warp(), part);
+      const First own = queries.first(warp(), part);
 #pragma unroll
-      for (int key = 0; key < kKeyTiles; ++key) scores[key].add_product(own, keys.tile(key, part));
+      for (int key = 0; key < kKeyTiles; ++key) scores[key].add_product(own, keys.second(key, part));
+    }
+  }
+
+  static __forceinline__ void add_mixture(Mixture& mixture, const Scores& weights, const Keys& keys) {
+#pragma unroll
+    for (int key = 0; key < kKeyTiles; ++key) {
+      const First own = weights[key].rounded();
+#pragma unroll
+      for (int part = 0; part < kWidthTiles; ++part)
+        mixture[part].add_product(own, keys.template transposed<Second>(part, key));
+    }
+  }
+
+  // As the warp's rows of a tensor like the queries.
+  __forceinline__ void store_mixture(BFloat16* target, Index first, const Mixture& mixture) const {
+    const Index row = first + 16 * warp();
+#pragma unroll
+    for (int part = 0; part < kWidthTiles; ++part) {
+      mixture[part].store_to(target + queries_start + row * kPitch + 16 * part, kPitch, P::kQueries - row);
     }
   }
 
   // Calls visit(tile, element, half): a lane has parts of two rows, and shares each with three neighbours.
-  template <typename Visit>
-  static __forceinline__ void for_scores(const Visit& visit) {
+  template <int kTiles = kKeyTiles, typename Visit>
+  static __forceinline__ void for_elements(const Visit& visit) {
 #pragma unroll
-    for (int key = 0; key < kKeyTiles; ++key) {
+    for (int tile = 0; tile < kTiles; ++tile) {
 #pragma unroll
-      for (int element = 0; element < 8; ++element) visit(key, element, element / 2 % 2);
+      for (int element = 0; element < 8; ++element) visit(tile, element, element / 2 % 2);
     }
   }
 
-  static __forceinline__ void softmax(Scores& scores) {
-    float largest[2] = {negative_infinity(), negative_infinity()}, total[2] = {};
-    for_scores([&](int key, int element, int half) {
+  __forceinline__ void find_scores(Scores& scores, const Queries& queries, const Keys& keys) const {
+    add_dot_products(scores, queries, keys);
+    for_elements([&](int key, int element, int /*half*/) {
       float& score = scores[key].at[element];
-      score = 16 * key + Sums::column(element) < P::kKeys ? score * P::kScale : negative_infinity();
-      largest[half] = fmaxf(largest[half], score);
+      const bool is_key = P::kKeys % P::kChunk == 0 || 16 * key + Sums::column(element) < keys_left();
+      score = is_key ? score * (P::kScale * 1.44269504F) : negative_infinity();
     });
-#pragma unroll
-    for (int step = 0; step < 4; ++step) {
-      largest[step / 2] = fmaxf(largest[step / 2], __shfl_xor_sync(kWholeWarp, largest[step / 2], 1 + step % 2));
-    }
-    for_scores([&](int key, int element, int half) {
-      total[half] += scores[key].at[element] = __expf(scores[key].at[element] - largest[half]);
-    });
-    const float factor[2] = {1 / sum_lanes<4>(total[0]), 1 / sum_lanes<4>(total[1])};
-    for_scores([&](int key, int element, int half) { scores[key].at[element] *= factor[half]; });
   }
 
-  // Writes `weights` times `keys` as the warp's rows of a tensor like the queries.
-  __forceinline__ void store_mixture(void* target, Index first, const Scores& weights, const Keys& keys) const {
-    const Index row = first + 16 * warp();
+  // A softmax that meets its scores a chunk at a time.
+  struct Softmax {
+    // Turns scores into weights that are yet to be divided by the total. What was summed with earlier weights must be
+    // multiplied by `correction`.
+    __forceinline__ void add(Scores& scores) {
+      const float before[2] = {largest[0], largest[1]};
+      for_elements([&](int key, int i, int half) { largest[half] = fmaxf(largest[half], scores[key].at[i]); });
 #pragma unroll
-    for (int part = 0; part < kWidthTiles; ++part) {
-      Sums mixture;
-#pragma unroll
-      for (int key = 0; key < kKeyTiles; ++key)
-        mixture.add_product(weights[key].rounded(), keys.transposed_tile(part, key));
-      mixture.store_to(static_cast<BFloat16*>(target) + queries_start + row * kPitch + 16 * part, kPitch,
-                       P::kQueries - row);
+      for (int half = 0; half < 2; ++half) {
+        largest[half] = fmaxf(largest[half], __shfl_xor_sync(kWholeWarp, largest[half], 1));
+        largest[half] = fmaxf(largest[half], __shfl_xor_sync(kWholeWarp, largest[half], 2));
+        correction[half] = P::kChunks == 1 ? 1 : rough_exp2(before[half] - largest[half]);
+        share[half] *= correction[half];
+      }
+      for_elements([&](int key, int i, int half) {
+        share[half] += scores[key].at[i] = rough_exp2(scores[key].at[i] - largest[half]);
+      });
+    }
+
+    template <int kTiles>
+    __forceinline__ void divide(Sums (&sums)[kTiles]) const {
+      const float factor[2] = {1 / sum_lanes<4>(share[0]), 1 / sum_lanes<4>(share[1])};
+      for_elements<kTiles>([&](int tile, int i, int half) { sums[tile].at[i] *= factor[half]; });
+    }
+
+    float largest[2] = {negative_infinity(), negative_infinity()}, share[2] = {}, correction[2];
+  };
+
+  // Calls use(weights) for each chunk, while that is in shared memory.
+  template <typename Shared, typename Use>
+  __forceinline__ void for_chunks(Operands operands, Shared& shared, Softmax& softmax, const Use& use) {
+#pragma unroll 1
+    for (chunk = 0; chunk < P::kChunks; ++chunk) {
+      if (chunk > 0) __syncthreads();
+      fetch_keys_and_values(shared.keys, shared.values, operands);
+      finish_copies();
+      Scores weights;
+      find_scores(weights, shared.queries, shared.keys);
+      softmax.add(weights);
+      use(weights);
     }
   }
 
-  Index split, image, channel, queries_start;
+  static __forceinline__ void add_weighted(float (&sums)[2], const Scores& weights, const Scores& values) {
+    for_elements(
+        [&](int key, int i, int half) { sums[half] = fmaf(weights[key].at[i], values[key].at[i], sums[half]); });
+  }
+
+  Index split, image, chunk, channel, queries_start, statistics_start;
 };
 
 template <typename P>
@@ -169,22 +148,58 @@ __forceinline__ void attention(Operands operands) {
     typename H::Keys keys, values;
     typename H::Queries queries;
   };
-  static_assert(sizeof(Shared) == P::kSharedBytes);
-  Shared& shared = *static_cast<Shared*>(dynamic_shared_memory());
-  const H head;
+  Shared& shared = shared_memory_as<Shared, P>();
+  H head;
   const auto first = head.split * H::kBlockQueries;
   head.fetch_queries(shared.queries, operands[0], first);
-  head.fetch_keys_and_values(shared.keys, shared.values, operands);
-  __syncthreads();
 
-  typename H::Scores weights;
-  H::add_dot_products(weights, shared.queries, shared.keys);
-  H::softmax(weights);
-  head.store_mixture(operands[P::kOutput], first, weights, shared.values);
+  typename H::Softmax softmax;
+  typename H::Mixture mixture;
+  head.for_chunks(operands, shared, softmax, [&](const typename H::Scores& weights) {
+    H::template for_elements<H::kWidthTiles>(
+        [&](int part, int i, int half) { mixture[part].at[i] *= softmax.correction[half]; });
+    H::add_mixture(mixture, weights, shared.values);
+  });
+  softmax.divide(mixture);
+  head.store_mixture(operand<BFloat16>(operands, P::kOutput), first, mixture);
 }
 
-// The weights are computed again. Then the warps change roles: each takes 16 keys, and adds the block's queries to
-// their gradients. The second output is each split's part of those, with keys and values side by side.
+// What the gradient needs to know of a query's other chunks: the logarithm of its softmax's total, and the weighted
+// mean of its weights' gradients.
+template <typename P>
+__forceinline__ void attention_statistics(Operands operands) {
+  using H = Head<P>;
+  struct Shared {
+    typename H::Keys keys, values;
+    typename H::Queries queries, grads;
+  };
+  Shared& shared = shared_memory_as<Shared, P>();
+  H head;
+  const auto first = head.split * H::kBlockQueries;
+  head.fetch_queries(shared.queries, operands[0], first);
+  head.fetch_queries(shared.grads, operands[3], first);
+
+  typename H::Softmax softmax;
+  float dots[2] = {};
+  head.for_chunks(operands, shared, softmax, [&](const typename H::Scores& weights) {
+    typename H::Scores grads;
+    H::add_dot_products(grads, shared.grads, shared.values);
+    dots[0] *= softmax.correction[0], dots[1] *= softmax.correction[1];
+    H::add_weighted(dots, weights, grads);
+  });
+#pragma unroll
+  for (int half = 0; half < 2; ++half) {
+    const float total = sum_lanes<4>(softmax.share[half]);
+    const float statistics[2] = {softmax.largest[half] + log2f(total), sum_lanes<4>(dots[half]) / total};
+    const auto query = first + 16 * H::warp() + Sums::row(2 * half);
+    if (query >= P::kQueries || threadIdx.x % 4 != 0) continue;
+    store(operand<float>(operands, P::kOutput) + 2 * (head.statistics_start + query), statistics);
+  }
+}
+
+// A block takes one chunk. The weights are computed again; then the warps change roles: each takes 16 keys, and adds
+// the block's queries to their gradients. The first output is each chunk's part of the queries' gradient, and the
+// second each split's part of the keys' and values', side by side.
 template <typename P>
 __forceinline__ void attention_grad(Operands operands) {
   using H = Head<P>;
@@ -192,29 +207,42 @@ __forceinline__ void attention_grad(Operands operands) {
   struct Shared {
     typename H::Keys keys, values;
     typename H::Queries queries, grads;
-    SharedMatrix<H::kBlockQueries, 16 * H::kKeyTiles> weights, score_grads;
+    SharedMatrix<H::kBlockQueries, P::kChunk> weights, score_grads;
   };
-  static_assert(sizeof(Shared) == P::kSharedBytes && P::kWarps >= H::kKeyTiles);
-  Shared& shared = *static_cast<Shared*>(dynamic_shared_memory());
+  static_assert(P::kWarps >= H::kKeyTiles);
+  Shared& shared = shared_memory_as<Shared, P>();
   const H head;
   const int warp = H::warp();
   head.fetch_keys_and_values(shared.keys, shared.values, operands);
 
-  Sums key_grads[H::kWidthTiles], value_grads[H::kWidthTiles];
+  typename H::Mixture key_grads, value_grads;
   for (Index first = head.split * H::kBlockQueries; first < P::kQueries; first += P::kSplits * H::kBlockQueries) {
     head.fetch_queries(shared.queries, operands[0], first);
     head.fetch_queries(shared.grads, operands[3], first);
-    __syncthreads();
+    finish_copies();
 
     typename H::Scores weights, grads;
-    H::add_dot_products(weights, shared.queries, shared.keys);
-    H::softmax(weights);
+    head.find_scores(weights, shared.queries, shared.keys);
     H::add_dot_products(grads, shared.grads, shared.values);
-    float dots[2] = {};
-    H::for_scores(
-        [&](int key, int i, int half) { dots[half] = fmaf(weights[key].at[i], grads[key].at[i], dots[half]); });
-    const float expected[2] = {sum_lanes<4>(dots[0]), sum_lanes<4>(dots[1])};
-    H::for_scores([&](int key, int i, int half) {
+    float expected[2] = {};
+    if constexpr (P::kChunks == 1) {
+      typename H::Softmax softmax;
+      softmax.add(weights);
+      softmax.divide(weights);
+      H::add_weighted(expected, weights, grads);
+      expected[0] = sum_lanes<4>(expected[0]), expected[1] = sum_lanes<4>(expected[1]);
+    } else {
+      float statistics[2][2];
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        const Index query = first + 16 * warp + Sums::row(2 * half);
+        load(statistics[half], operand<float>(operands, 4) + 2 * (head.statistics_start + query), query < P::kQueries);
+        expected[half] = statistics[half][1];
+      }
+      H::for_elements(
+          [&](int key, int i, int half) { weights[key].at[i] = rough_exp2(weights[key].at[i] - statistics[half][0]); });
+    }
+    H::for_elements([&](int key, int i, int half) {
       grads[key].at[i] = weights[key].at[i] * (grads[key].at[i] - expected[half]) * P::kScale;
     });
 #pragma unroll
@@ -222,25 +250,29 @@ __forceinline__ void attention_grad(Operands operands) {
       weights[key].store_to(&shared.weights.at[16 * warp][16 * key], shared.weights.kPitch, 16);
       grads[key].store_to(&shared.score_grads.at[16 * warp][16 * key], shared.score_grads.kPitch, 16);
     }
-    head.store_mixture(operands[P::kOutput], first, grads, shared.keys);
+    typename H::Mixture query_grads;
+    H::add_mixture(query_grads, grads, shared.keys);
+    head.store_mixture(operand<BFloat16>(operands, P::kOutput) + head.chunk * P::kBatch * P::kQueries * H::kPitch,
+                       first, query_grads);
     __syncthreads();
 
     if (warp < H::kKeyTiles) {
 #pragma unroll
       for (int query = 0; query < P::kWarps; ++query) {
-        const Factor own_weights = shared.weights.transposed_tile(warp, query);
-        const Factor own_grads = shared.score_grads.transposed_tile(warp, query);
+        const auto own_weights = shared.weights.template transposed<First>(warp, query);
+        const auto own_grads = shared.score_grads.template transposed<First>(warp, query);
 #pragma unroll
         for (int part = 0; part < H::kWidthTiles; ++part) {
-          key_grads[part].add_product(own_grads, shared.queries.transposed_tile(part, query));
-          value_grads[part].add_product(own_weights, shared.grads.transposed_tile(part, query));
+          key_grads[part].add_product(own_grads, shared.queries.template transposed<Second>(part, query));
+          value_grads[part].add_product(own_weights, shared.grads.template transposed<Second>(part, query));
         }
       }
     }
     __syncthreads();
   }
 
-  const Index row = (head.split * P::kBatch + head.image) * P::kKeys + 16 * warp, rows = P::kKeys - 16 * warp;
+  const Index row = (head.split * P::kBatch + head.image) * P::kKeys + head.chunk * P::kChunk + 16 * warp;
+  const Index rows = head.keys_left() - 16 * warp;
   BFloat16* corner = operand<BFloat16>(operands, P::kOutput + 1) + row * 2 * H::kPitch + head.channel;
 #pragma unroll
   for (int part = 0; part < H::kWidthTiles; ++part) {

@@ -34,3 +34,38 @@ __forceinline__ void random_uniform(Operands operands) {
   float value[1] = {fovea::random_uniform(fovea::random_bits(key, draw), index % P::kPerKey)};
   deliver<P, float>(operands, index, value);
 }
+
+// Each square of pixels becomes one pixel, whose spare channels are zero; see patches.cpp.
+template <typename P>
+__forceinline__ void to_squares(Operands operands) {
+  using Index = typename P::Index;
+  using T = typename P::T;
+  Index image = thread_index<P>();
+  if (image >= P::kThreads) return;
+  const Index index = image * P::kVector, first = take(image, P::kSquareSize / P::kVector) * P::kVector;
+  const Index left = take(image, P::kSquaresAcross) * P::kSide - P::kOffset;
+  const Index top = take(image, P::kSquaresDown) * P::kSide - P::kOffset;
+  float values[P::kVector];
+#pragma unroll
+  for (int i = 0; i < P::kVector; ++i) {
+    Index down = first + i;
+    const Index channel = take(down, P::kChannels), column = left + take(down, P::kSide), row = top + down;
+    const bool inside = down < P::kSide && row >= 0 && row < P::kHeight && column >= 0 && column < P::kWidth;
+    const Index pixel = (image * P::kHeight + row) * P::kWidth + column;
+    values[i] = inside ? float(operand<T>(operands, 0)[pixel * P::kChannels + channel]) : 0;
+  }
+  deliver<P, T>(operands, index, values);
+}
+
+template <typename P>
+__forceinline__ void from_squares(Operands operands) {
+  using Index = typename P::Index;
+  Index image = thread_index<P>();
+  if (image >= P::kThreads) return;
+  const Index index = image, channel = take(image, P::kChannels);
+  const Index column = take(image, P::kWidth) + P::kOffset, row = take(image, P::kHeight) + P::kOffset;
+  const Index square = (image * P::kSquaresDown + row / P::kSide) * P::kSquaresAcross + column / P::kSide;
+  const Index within = (row % P::kSide * P::kSide + column % P::kSide) * P::kChannels + channel;
+  float value[1] = {operand<typename P::T>(operands, 0)[square * P::kSquareSize + within]};
+  deliver<P, typename P::T>(operands, index, value);
+}

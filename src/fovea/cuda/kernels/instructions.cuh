@@ -37,6 +37,26 @@ __forceinline__ float rough_inverse(float x) {
   return x;
 }
 
+// Starts a copy of 4, 8 or 16 bytes to shared memory, which takes no register. If the source is not `present`, it is
+// not read, and zeros arrive. Needs sm_80.
+template <int kBytes>
+__forceinline__ void start_copy(void* shared, const void* global, bool present) {
+  const unsigned target = __cvta_generic_to_shared(shared), given = present ? kBytes : 0;
+  const unsigned long long source = __cvta_generic_to_global(global);
+  if constexpr (kBytes == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(source), "r"(given) : "memory");
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(target), "l"(source), "n"(kBytes), "r"(given)
+                 : "memory");
+  }
+}
+
+// Returns when all copies that the block has started are there.
+__forceinline__ void finish_copies() {
+  asm volatile("cp.async.wait_all;" ::: "memory");
+  __syncthreads();
+}
+
 // The warp loads four 8 x 8 matrices of 16-bit values from shared memory. Lanes 8i to 8i + 7 point at the rows of
 // matrix i. A lane receives row lane / 4, columns 2 (lane % 4) and the next, of each matrix or of its transpose.
 template <bool kTransposed>

@@ -21,7 +21,7 @@ struct Tile {
   static constexpr int kTermStride = P::kKeptFastest ? kSums : 1;
 
   static int sum() { return P::kKeptFastest ? threadIdx.x % kSums : threadIdx.x / kTerms; }
-  static int term() { return P::kKeptFastest ? threadIdx.x / kSums : threadIdx.x % kTerms; }
+  static int term() { return P::kKeptFastest ? threadIdx.x / kSums % kTerms : threadIdx.x % kTerms; }
 };
 
 // Leaves the block's result with the threads of term 0. The whole block must call it.
@@ -93,7 +93,8 @@ __forceinline__ void reduce_share(const Share<typename P::Index>& share, const A
   using Index = typename P::Index;
   using Place = Tile<P>;
   const int tiles = (share.kept + Place::kSums - 1) / Place::kSums;
-  const int tile = share.block % tiles, split = share.block / tiles;
+  // With constant sizes, the first test lets the loop over terms unroll fully.
+  const int split = share.splits == 1 ? 0 : share.block / tiles, tile = share.block - split * tiles;
   const Index sum = Index{tile} * Place::kSums + Place::sum();
   T values[kValues];
   const auto clear = [&] {

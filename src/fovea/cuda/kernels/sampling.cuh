@@ -53,31 +53,32 @@ struct Spot {
   Index image, index, channel, x, y;
 };
 
-// The window of output (y, x): its maximum, and the input pixel where that is first found. A NaN wins.
+// The window of output (y, x): its maximum, and the tap where that is first found. A NaN wins.
 template <typename P>
 struct Window {
   using Index = typename P::Index;
 
   __forceinline__ Window(const typename P::T* input, const Spot<P>& spot, Index y, Index x) {
-    bool first = true;
+#pragma unroll
+    for (int i = 0; i < P::kVector; ++i) maximum[i] = negative_infinity(), winner[i] = -1;
+#pragma unroll 9
     for (Index tap = 0; tap < P::kKernel * P::kKernel; ++tap) {
       const Index row = y * P::kStride - P::kPadding + tap / P::kKernel;
       const Index column = x * P::kStride - P::kPadding + tap % P::kKernel;
-      if (row < 0 || row >= P::kInHeight || column < 0 || column >= P::kInWidth) continue;
+      const bool inside = P::kPadding == 0 || (row >= 0 && row < P::kInHeight && column >= 0 && column < P::kInWidth);
       float values[P::kVector];
-      load(values, input + spot.at(row, column, P::kInHeight, P::kInWidth));
+      load(values, input + spot.at(row, column, P::kInHeight, P::kInWidth), inside);
 #pragma unroll
       for (int i = 0; i < P::kVector; ++i) {
-        if (!first && !(values[i] > maximum[i]) && values[i] == values[i]) continue;
-        maximum[i] = values[i];
-        winner[i] = row * P::kInWidth + column;
+        const bool wins = inside & ((values[i] > maximum[i]) | (values[i] != values[i]) | (winner[i] < 0));
+        maximum[i] = wins ? values[i] : maximum[i];
+        winner[i] = wins ? tap : winner[i];
       }
-      first = false;
     }
   }
 
-  float maximum[P::kVector] = {};
-  Index winner[P::kVector] = {};
+  float maximum[P::kVector];
+  int winner[P::kVector];
 };
 
 template <typename P>
@@ -105,8 +106,9 @@ __forceinline__ void max_pool_grad(Operands operands) {
       float grads[P::kVector];
       load(grads, operand<T>(operands, 1) + spot.at(y, x, P::kOutHeight, P::kOutWidth));
       const Window<P> window(operand<T>(operands, 0), spot, y, x);
+      const int tap = (spot.y + P::kPadding - y * P::kStride) * P::kKernel + spot.x + P::kPadding - x * P::kStride;
 #pragma unroll
-      for (int i = 0; i < P::kVector; ++i) sums[i] += window.winner[i] == spot.y * P::kInWidth + spot.x ? grads[i] : 0;
+      for (int i = 0; i < P::kVector; ++i) sums[i] += window.winner[i] == tap ? grads[i] : 0;
     }
   }
   deliver<P, T>(operands, spot.index, sums);

@@ -1,0 +1,103 @@
+// Loops that run inside the kernels before and after them.
+
+#include <algorithm>
+
+#include "fovea/compiler/compile.h"
+#include "fovea/compiler/fused.h"
+#include "tests/cuda/devices.h"
+#include "tests/support/noise.h"
+#include "tests/support/random_graph.h"
+
+namespace fovea::testing {
+namespace {
+
+// Values and gradients of several graphs, in one program so that their kernels compile together.
+Tensors run_random_graphs(unsigned first_seed, Device device, DType dtype, size_t& attached) {
+  constexpr unsigned kGraphs = 12;
+  const DeviceScope on(device);
+  Tensors inputs;
+  for (unsigned seed = first_seed; seed < first_seed + kGraphs; ++seed) {
+    Chooser choose(seed);
+    const Shape shape{choose.between(1, 2), choose.among({1, 2, 5}), choose.among({2, 3, 8}), choose.among({3, 4, 16})};
+    inputs.insert(inputs.end(), {choose.tensor(shape, dtype), choose.tensor(shape, dtype)});
+  }
+  Compiled graphs([&](const Tensors& x) {
+    Tensors results;
+    for (size_t i = 0; i < kGraphs; ++i) {
+      const Tensors leaves{x[2 * i], x[2 * i + 1]};
+      RandomGraph graph(first_seed + i, leaves);
+      const Tensor first = graph.pick(), second = graph.pick();
+      results.push_back(first);
+      for (const Tensor& gradient : grad(sum(sin(first)) + sum(second * second), leaves)) results.push_back(gradient);
+    }
+    return results;
+  });
+  for (const Step& step : graphs.program(specs_of(inputs)).steps) {
+    attached += dynamic_cast<const WithLoops*>(step.primitive.get()) != nullptr;
+  }
+  return graphs.run(inputs);
+}
+
+void check_random_graphs(Device device, unsigned programs) {
+  size_t attached = 0, on_cpu = 0;
+  for (unsigned program = 0; program < programs; ++program) {
+    const Tensors got = run_random_graphs(100 * program, device, DType::float32, attached);
+    const Tensors expected = run_random_graphs(100 * program, Device::cpu(), DType::float64, on_cpu);
+    for (size_t i = 0; i < got.size(); ++i) {
+      const size_t seed = size_t{100} * program + i / 3;
+      CAPTURE(seed);
+      CHECK(relative_error(got[i], expected[i], 1) < 1e-4);
+    }
+  }
+  CHECK(attached >= 5 * programs);
+}
+
+TEST_CASE("random graphs agree with the CPU") {
+  check_random_graphs(simulate_with_guards(kSmallGpu, with_reference_kernels()), 3);
+  check_kernels_compile();
+}
+GPU_TEST_CASE("random graphs agree with the CPU") { check_random_graphs(Device::cuda(), 10); }
+
+// A residual sum with a factor for each sample, a norm, and an activation; then the norm's gradient between two loops.
+Tensors around_a_norm(const Tensors& x) {
+  const Tensor stream = x[0] + cast(x[1] * x[2], x[0].dtype()), normed = layer_norm(stream, x[3], x[4]);
+  // Matrix products take no loop, so the loops before them give no result of the program's.
+  const auto mixed = [](const Tensor& z) { return matmul(z, z, {.transpose_b = true}); };
+  const Tensors gradients = grad({normed, stream}, {x[5] * 3, x[0]}, {x[0], x[1]});
+  return {mixed(tanh(normed)), mixed(gradients[0]), mixed(gradients[1])};
+}
+
+void check_around_a_norm(Device device) {
+  const DeviceScope on(device);
+  Chooser choose(1);
+  const Tensors inputs = {choose.tensor({3, 11, 328}, DType::bfloat16),
+                          choose.tensor({3, 11, 328}, DType::bfloat16),
+                          choose.tensor({3, 1, 1}),
+                          choose.tensor({328}),
+                          choose.tensor({328}),
+                          choose.tensor({3, 11, 328}, DType::bfloat16)};
+  Compiled joined(around_a_norm), apart(around_a_norm, {.optimize = false});
+  const Tensors got = joined.run(inputs), expected = apart.run(inputs);
+  for (size_t i = 0; i < got.size(); ++i) CHECK(relative_error(got[i], expected[i]) < 1e-2);
+  CHECK(names_of_steps(joined.program(specs_of(inputs))) == "layer_norm layer_norm_grad matmul matmul matmul");
+}
+
+TEST_CASE("a norm and its gradient take the loops on both sides") {
+  check_around_a_norm(simulate_with_guards(kSmallGpu));
+  check_kernels_compile();
+}
+GPU_TEST_CASE("a norm and its gradient take the loops on both sides") { check_around_a_norm(Device::cuda()); }
+
+TEST_CASE("batch norm takes no launch for its statistics' arithmetic") {
+  const Device device = simulate(kWideGpu);
+  Compiled norm([](const Tensors& x) {
+    const Tensor y = relu(batch_norm_training(x[0], x[1], x[2]).output);
+    return Tensors{y, grad({y}, {x[3]}, {x[0]})[0]};
+  });
+  const TensorSpec image{{2, 9, 9, 16}, DType::bfloat16, device}, channels{{16}, DType::float32, device};
+  CHECK(names_of_steps(norm.program({image, channels, channels, image})) == "moments fused fused");
+  take_kernels_seen();
+}
+
+}  // namespace
+}  // namespace fovea::testing
