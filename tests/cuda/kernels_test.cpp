@@ -68,6 +68,14 @@ Table library_cases() {
           {"epilogue", {{image}, parameter(weight, 0.3), channels, {output}, channels}, settings, with_epilogue, 0});
     }
   }
+  // Windows that tile the image; its second use gives the input's gradient an epilogue.
+  table.push_back({"spatial reduction",
+                   {{{2, 8, 12, 128}}, parameter({24, 4, 4, 128}, 0.1), parameter({24})},
+                   {},
+                   [](In x, Settings) {
+                     const Tensor shift = mean(x[0]);
+                     return conv2d(x[0], x[1], x[2], {.stride = 4}) + shift;
+                   }});
   table.push_back({"matmul", {{{3, 0}}, {{0, 5}}}, {}, [](In x, Settings) { return matmul(x[0], x[1]); }});
   table.push_back(
       {"conv2d", {{{0, 3, 3, 4}}, parameter({6, 3, 3, 4})}, {}, [](In x, Settings) { return conv2d(x[0], x[1]); }});

@@ -76,7 +76,7 @@ class CudaBackend final : public Backend {
     const Hardware& hardware = gpu_.hardware();
     if (const auto* op = as<Matmul>(primitive)) return lower_matmul(*op, inputs);
     if (const auto* op = as<ImageConvolution>(primitive)) return lower_convolution(hardware, *op, inputs);
-    if (const auto* op = as<ConvolutionWeightGrad>(primitive)) return lower_weight_grad(*op, inputs);
+    if (const auto* op = as<ConvolutionWeightGrad>(primitive)) return lower_weight_grad(hardware, *op, inputs);
     if (const auto* op = as<LayerNorm>(primitive)) return lower_layer_norm(*op, inputs);
     if (const auto* op = as<LayerNormGrad>(primitive)) return lower_layer_norm_grad(hardware, *op, inputs);
     if (const auto* op = as<Moments>(primitive)) return lower_moments(*op, inputs);

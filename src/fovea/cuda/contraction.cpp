@@ -141,7 +141,7 @@ Tensors lower_convolution(const Hardware& hardware, const ImageConvolution& conv
   }
   if (Tensors tiled = lower_depthwise(convolution, problem, inputs); !tiled.empty()) return tiled;
   if (is_thin(sizes)) return Lowered::of(convolution, inputs, operands, {output}, directly(problem), {.outputs = 1});
-  if (Tensors regrouped = lower_in_squares(convolution, inputs); !regrouped.empty()) return regrouped;
+  if (Tensors regrouped = lower_in_squares(hardware, convolution, inputs); !regrouped.empty()) return regrouped;
 
   const Epilogue possible = kept_epilogue(hardware, problem, output.dtype);
   if (possible == epilogue) {
@@ -155,7 +155,7 @@ Tensors lower_convolution(const Hardware& hardware, const ImageConvolution& conv
   return {epilogue.activation == Activation::gelu ? gelu(linear) : prelu(linear, inputs.back())};
 }
 
-Tensors lower_weight_grad(const ConvolutionWeightGrad& gradient, const Tensors& inputs) {
+Tensors lower_weight_grad(const Hardware& hardware, const ConvolutionWeightGrad& gradient, const Tensors& inputs) {
   const ConvGeometry& sizes = gradient.geometry;
   const ConvProblem problem{Pass::weight_grad, sizes, {}};
   const TensorSpec output = gradient.infer(specs_of(inputs))[0];
@@ -163,7 +163,7 @@ Tensors lower_weight_grad(const ConvolutionWeightGrad& gradient, const Tensors& 
   if (is_head(sizes)) return {cast(sum(widen(inputs[0]) * widen(inputs[1]), {0, 1, 2}, KeepAxes::yes), output.dtype)};
   if (Tensors tiled = lower_depthwise(gradient, problem, inputs); !tiled.empty()) return tiled;
   if (is_thin(sizes)) return Lowered::of(gradient, inputs, inputs, {output}, directly(problem));
-  if (Tensors regrouped = lower_in_squares(gradient, inputs); !regrouped.empty()) return regrouped;
+  if (Tensors regrouped = lower_in_squares(hardware, gradient, inputs); !regrouped.empty()) return regrouped;
   // cuDNN's ready-made engines sum in float32, but write the type that they read.
   const TensorSpec written = sizes.is_pointwise() ? output : output.with(inputs[0].dtype());
   return {cast(Lowered::of(gradient, inputs, inputs, {written}, by_library(problem))[0], output.dtype)};

@@ -56,9 +56,9 @@ inline Tensor sum_of_parts(const Tensor& parts, const TensorSpec& whole) {
 Tensors lower_matmul(const Matmul& matmul, const Tensors& inputs);
 Tensors lower_convolution(const Hardware& hardware, const ImageConvolution& convolution, const Tensors& inputs);
 
-Tensors lower_weight_grad(const ConvolutionWeightGrad& gradient, const Tensors& inputs);
-Tensors lower_in_squares(const ImageConvolution& convolution, const Tensors& inputs);
-Tensors lower_in_squares(const ConvolutionWeightGrad& gradient, const Tensors& inputs);
+Tensors lower_weight_grad(const Hardware& hardware, const ConvolutionWeightGrad& gradient, const Tensors& inputs);
+Tensors lower_in_squares(const Hardware& hardware, const ImageConvolution& convolution, const Tensors& inputs);
+Tensors lower_in_squares(const Hardware& hardware, const ConvolutionWeightGrad& gradient, const Tensors& inputs);
 // Empty unless it is depthwise, and suits kernels/depthwise.cuh. `original` gives the result its name and type.
 Tensors lower_depthwise(const Primitive& original, const ConvProblem& problem, const Tensors& inputs);
 Tensors lower_layer_norm(const LayerNorm& norm, const Tensors& inputs);

@@ -50,34 +50,69 @@ bool is_stem(const ConvGeometry& sizes, DType dtype) {
          sizes.groups == 1 && sizes.dilation == 1;
 }
 
+bool windows_tile_image(const ConvGeometry& sizes) {
+  const int side = sizes.stride;
+  return side > 1 && sizes.kernel_height == side && sizes.kernel_width == side && sizes.padding == 0 &&
+         sizes.groups == 1 && sizes.dilation == 1 && sizes.in_height == side * sizes.out_height &&
+         sizes.in_width == side * sizes.out_width;
+}
+
+// PVT's spatial reductions have long sums and too few outputs to fill the chip. At such strides cuDNN offers no engine
+// that splits a sum among blocks, as cuBLASLt does.
+bool is_better_as_product(const Hardware& hardware, const ConvGeometry& sizes) {
+  constexpr int64_t kOutputsInBlock = int64_t{64} * 64;
+  return windows_tile_image(sizes) && sizes.taps() * sizes.in_channels >= 2048 &&
+         sizes.output_shape().count() < hardware.multiprocessors * kOutputsInBlock;
+}
+
+Tensor windows_as_pixels(const Tensor& x, const ConvGeometry& sizes) {
+  const Tensor rows = reshape(x, {-1, sizes.stride, sizes.out_width, sizes.stride * sizes.in_channels});
+  return reshape(transpose(rows, 1, 2), sizes.output_shape().with(3, -1));
+}
+
+ConvGeometry on_windows(const ConvGeometry& sizes) {
+  const int64_t depth = sizes.taps() * sizes.in_channels;
+  return ConvGeometry::of(sizes.output_shape().with(3, depth), {sizes.out_channels, 1, 1, depth}, {});
+}
+
 // Where the windows tile the image, a transposed convolution is a matrix product whose rows are squares. The loop that
 // puts them in their places does the epilogue, which would take a pass over the image anyway.
 Tensors spread_squares(const ImageConvolution& convolution, const Tensors& inputs) {
   const ConvGeometry& sizes = convolution.geometry;
   const int side = sizes.stride;
-  const bool tiles = sizes.kernel_height == side && sizes.kernel_width == side && sizes.padding == 0 &&
-                     sizes.in_height == side * sizes.out_height && sizes.in_width == side * sizes.out_width;
-  if (!tiles || side == 1 || sizes.groups != 1 || sizes.dilation != 1 || convolution.epilogue == Epilogue{}) return {};
-  const Tensor squares = conv_transpose2d(inputs[0], reshape(inputs[1], {sizes.out_channels, 1, 1, -1}));
+  if (!windows_tile_image(sizes) || convolution.epilogue == Epilogue{}) return {};
+  const Tensor squares =
+      conv_transpose2d(inputs[0], reshape(cast(inputs[1], inputs[0].dtype()), on_windows(sizes).weight_shape()));
   const Tensor rows = permute(reshape(squares, {-1, sizes.out_width, side, side, sizes.in_channels}), {0, 2, 1, 3, 4});
   return {reshape(convolution.finish(rows, inputs), sizes.input_shape())};
 }
 
 }  // namespace
 
-Tensors lower_in_squares(const ImageConvolution& convolution, const Tensors& inputs) {
+Tensors lower_in_squares(const Hardware& hardware, const ImageConvolution& convolution, const Tensors& inputs) {
   if (convolution.transposed()) return spread_squares(convolution, inputs);
-  if (!is_stem(convolution.geometry, inputs[0].dtype())) return {};
-  const Stem stem(convolution.geometry);
+  const ConvGeometry& sizes = convolution.geometry;
   Tensors operands = inputs;
+  if (is_better_as_product(hardware, sizes)) {
+    operands[0] = windows_as_pixels(inputs[0], sizes);
+    operands[1] = reshape(cast(inputs[1], inputs[0].dtype()), on_windows(sizes).weight_shape());
+    return {apply<Convolution>(operands, on_windows(sizes), convolution.epilogue)};
+  }
+  if (!is_stem(sizes, inputs[0].dtype())) return {};
+  const Stem stem(sizes);
   operands[0] = stem.image(inputs[0]);
   operands[1] = stem.weight(cast(inputs[1], inputs[0].dtype()), true);
   return {apply<Convolution>(operands, stem.regrouped, convolution.epilogue)};
 }
 
-Tensors lower_in_squares(const ConvolutionWeightGrad& gradient, const Tensors& inputs) {
-  if (!is_stem(gradient.geometry, inputs[0].dtype())) return {};
-  const Stem stem(gradient.geometry);
+Tensors lower_in_squares(const Hardware& hardware, const ConvolutionWeightGrad& gradient, const Tensors& inputs) {
+  const ConvGeometry& sizes = gradient.geometry;
+  if (is_better_as_product(hardware, sizes)) {
+    const Tensors operands = {windows_as_pixels(inputs[0], sizes), inputs[1]};
+    return {reshape(apply<ConvolutionWeightGrad>(operands, on_windows(sizes), gradient.dtype), sizes.weight_shape())};
+  }
+  if (!is_stem(sizes, inputs[0].dtype())) return {};
+  const Stem stem(sizes);
   return {stem.weight(apply<ConvolutionWeightGrad>({stem.image(inputs[0]), inputs[1]}, stem.regrouped, gradient.dtype),
                       false)};
 }
