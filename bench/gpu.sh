@@ -70,7 +70,7 @@ stage_sanitizer() {
   local tool
   for tool in memcheck racecheck synccheck; do
     start "$tool" env FOVEA_CUDA_KERNELS=reference compute-sanitizer --tool "$tool" --error-exitcode 1 "${gpu_tests[@]}" \
-      --test-case='the op table*,awkward shapes*,batches*'
+      --test-case='the op table*,awkward shapes*,narrow*,random graphs*,a norm*,batches*'
   done
   wait_for_all
 }
