@@ -88,6 +88,21 @@ TEST_CASE("a norm and its gradient take the loops on both sides") {
 }
 GPU_TEST_CASE("a norm and its gradient take the loops on both sides") { check_around_a_norm(Device::cuda()); }
 
+// Each loop is one op, so that only the attaching differs between the two programs.
+TEST_CASE("attaching loops changes no bit") {
+  const DeviceScope on(simulate(kSmallGpu, with_reference_kernels()));
+  Chooser choose(2);
+  const Tensors inputs = {choose.tensor({5, 24}, DType::bfloat16), choose.tensor({5, 24}, DType::bfloat16),
+                          choose.tensor({24})};
+  const auto function = [](const Tensors& x) {
+    return Tensors{matmul(tanh(layer_norm(x[0] * x[1], x[2], x[2])), x[0], {.transpose_b = true})};
+  };
+  Compiled joined(function), apart(function, {.optimize = false});
+  CHECK(joined.run(inputs)[0].to_vector() == apart.run(inputs)[0].to_vector());
+  CHECK(names_of_steps(joined.program(specs_of(inputs))) == "layer_norm matmul");
+  take_kernels_seen();
+}
+
 TEST_CASE("batch norm takes no launch for its statistics' arithmetic") {
   const Device device = simulate(kWideGpu);
   Compiled norm([](const Tensors& x) {

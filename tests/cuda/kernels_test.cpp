@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 
+#include "fovea/autograd/grad.h"
 #include "fovea/ops/ops.h"
 #include "tests/cuda/devices.h"
 #include "tests/support/noise.h"
@@ -200,6 +201,87 @@ Table narrow_cases() {
   add({1, 9, 12, 1}, {16, 5, 3, 1}, {3, 1, 0}, 3);
   add({1, 5, 6, 4}, {24, 3, 3, 4}, {1, 1, 0}, 3);
   return table;
+}
+
+// Loops that lie beside a kernel, but must not run inside it. A matrix product takes no loop, so those between two are
+// neither batched with other cases' nor results.
+Table loops_to_leave_alone() {
+  const auto mixed = [](const Tensor& x) { return matmul(x, x, {.transpose_b = true}); };
+  const std::vector<OpInput> inputs = {{{8, 8}}, parameter({8}), parameter({8})};
+  Table table;
+  const auto add = [&](const char* name, const std::function<Tensor(const Tensor&, In)>& middle) {
+    table.push_back({name, inputs, {}, [=](In x, Settings) { return mixed(middle(mixed(x[0]) + x[0], x)); }, 0});
+  };
+  add("read before the norm", [=](const Tensor& y, In x) {
+    const Tensor earlier = mixed(y);
+    return matmul(earlier, layer_norm(y, x[1], x[2]));
+  });
+  add("read after the norm", [](const Tensor& y, In x) { return layer_norm(y, x[1], x[2]) + y; });
+  add("also the norm's weight", [](const Tensor& y, In x) {
+    const Tensor row = tanh(widen(reshape(slice(y, 0, 0, 1), {8})));
+    return reshape(layer_norm(row, row, x[2]), {2, 4});
+  });
+  add("on the gradient of the norm's weight", [](const Tensor& y, In x) {
+    return reshape(grad({layer_norm(y, x[1], x[2])}, {x[0]}, {x[1]})[0] * 2, {2, 4});
+  });
+  add("with integers",
+      [](const Tensor& y, In x) { return layer_norm(y, x[1], x[2]) * cast(cast(x[0] * 4, DType::int32), y.dtype()); });
+  return table;
+}
+
+// Graphs that look like those which a special kernel takes, and differ in one respect.
+Table near_misses() {
+  Table table = loops_to_leave_alone();
+  const auto filter = [](const Tensor& x, const Tensor& weight, int padding = 1, int dilation = 1) {
+    return conv2d(x, weight, {1, padding, dilation, 4});
+  };
+  const std::vector<OpInput> inputs = {
+      {{2, 5, 6, 4}}, parameter({4, 3, 3, 1}), parameter({4, 3, 3, 1}), parameter({4}), parameter({2, 1, 1, 4})};
+  const auto add = [&](const char* name, const std::function<Tensor(In)>& function, size_t differentiable = 5) {
+    table.push_back({name, inputs, {}, [=](In x, Settings) { return function(x); }, differentiable});
+  };
+  add("two filters of one image", [=](In x) { return filter(x[0], x[1]) + filter(x[0], x[2]); });
+  // The second filter of each has a weight's gradient and no input's, and the first one's is near at hand.
+  const auto beside = [=](In x, double factor, int dilation) {
+    const Tensor first = filter(x[0], x[1]);
+    return first + filter(stop_gradient(x[0]), x[2], dilation, dilation) * factor;
+  };
+  add("the same gradient", [=](In x) { return beside(x, 1, 1); });
+  add("another gradient", [=](In x) { return beside(x, 2, 1); });
+  add("another dilation", [=](In x) { return beside(x, 1, 2); });
+  add("a larger output", [](In x) { return conv2d(x[0], x[1], x[3], {.padding = 2, .groups = 4}); });
+  add("a bias for each image", [=](In x) { return filter(cast(x[0] + x[4], x[0].dtype()), x[1]); });
+  add("gelu after a residual", [=](In x) { return gelu(filter(x[0], x[1]) + x[0]); });
+  add(
+      "a gradient's maximum",
+      [=](In x) {
+        const Tensor y = filter(x[0], x[1]);
+        const Tensors gradients = grad({y}, {y}, {x[0], x[1]});
+        return amax(widen(gradients[0]), {0, 1, 2}) + sum(gradients[1], {1, 2, 3});
+      },
+      0);
+
+  const auto convolve = [&](const Shape& image, const Shape& weight, bool transposed, ConvOptions options) {
+    const OpInput bias = parameter({transposed ? weight[3] * options.groups : weight[0]});
+    table.push_back({"convolution", {{image}, parameter(weight, 0.3), bias}, {}, [=](In x, Settings) {
+                       return transposed ? conv_transpose2d(x[0], x[1], x[2], options)
+                                         : conv2d(x[0], x[1], x[2], options);
+                     }});
+  };
+  convolve({1, 3, 4, 8}, {8, 2, 2, 4}, true, {.stride = 2, .padding = 1});
+  convolve({1, 3, 4, 8}, {8, 2, 2, 4}, true, {.stride = 2, .groups = 2});
+  convolve({1, 7, 8, 3}, {16, 3, 3, 3}, false, {.dilation = 2});
+  convolve({1, 7, 8, 16}, {16, 3, 3, 16}, false, {.dilation = 2});
+  table.push_back({"values before keys", {{{1, 5, 16}}, {{1, 9, 32}}}, {}, [](In x, Settings) {
+                     const Tensors halves = split(x[1], 2, 2);
+                     return attention(x[0], halves[1], halves[0], 1);
+                   }});
+  return table;
+}
+
+TEST_CASE("near misses of special kernels agree with the CPU") {
+  check_against_cpu(near_misses(), simulate_with_guards(kSmallGpu, with_reference_kernels()), DType::bfloat16);
+  take_kernels_seen();
 }
 
 TEST_CASE("narrow convolutions agree with the CPU") {
