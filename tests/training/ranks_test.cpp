@@ -109,6 +109,8 @@ TEST_CASE("a rank that dies or is stopped ends the job, with its checkpoint whol
     job.wait_for(run.folder / "run/model.safetensors");
     kill(std::stoi(read_file(run.folder / "rank1")), signal);
     CHECK(job.wait() != 0);
+    // mpirun does not wait for a rank that it has killed, which holds the folder's lock until it is gone.
+    REQUIRE(Process({"/usr/bin/flock", "--timeout", "20", (run.folder / "run/.lock").string(), "true"}).wait() == 0);
     const int64_t steps = run.checkpoint("run").history.steps();
     if (signal == SIGTERM) CHECK(read_log(run.folder / "run/log.csv").steps() == steps);
     run.options.resume = true;
