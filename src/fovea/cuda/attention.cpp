@@ -78,9 +78,8 @@ Tensors lower_attention_grad(const Hardware& hardware, const AttentionGrad& grad
         Lowered::of(Attention(gradient.heads), inputs, operands, {pairs}, sweep.plan(sweep.query_tiles()))[0]);
   }
   // Each split writes a part of the keys' gradients, so there are only as many as fill the chip.
-  const int64_t most =
-      std::max<int64_t>(1, (layout.warps == 4 ? 3 : 1) * hardware.multiprocessors / layout.blocks_per_split());
-  const int64_t splits = ceil_div(layout.query_tiles(), ceil_div(layout.query_tiles(), most));
+  const int64_t blocks = int64_t{layout.warps == 4 ? 3 : 1} * hardware.multiprocessors;
+  const int64_t splits = even_splits(layout.query_tiles(), blocks / layout.blocks_per_split());
   const TensorSpec &queries = inputs[0].spec(), &keys = inputs[1].spec();
   const TensorSpec both = keys.with(keys.shape.with(-1, 2 * layout.channels()));
   const Specs parts = {queries.with(Shape{layout.chunks, queries.shape.count()}),

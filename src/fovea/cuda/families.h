@@ -55,7 +55,6 @@ inline Tensor sum_of_parts(const Tensor& parts, const TensorSpec& whole) {
 
 Tensors lower_matmul(const Matmul& matmul, const Tensors& inputs);
 Tensors lower_convolution(const Hardware& hardware, const ImageConvolution& convolution, const Tensors& inputs);
-
 Tensors lower_weight_grad(const Hardware& hardware, const ConvolutionWeightGrad& gradient, const Tensors& inputs);
 Tensors lower_in_squares(const Hardware& hardware, const ImageConvolution& convolution, const Tensors& inputs);
 Tensors lower_in_squares(const Hardware& hardware, const ConvolutionWeightGrad& gradient, const Tensors& inputs);

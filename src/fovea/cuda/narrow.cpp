@@ -49,8 +49,7 @@ bool is_narrow(const Hardware& hardware, const ConvProblem& problem, DType dtype
 
 Work plan_narrow(const Hardware& hardware, const Step& step, const ConvProblem& problem) {
   const NarrowLayout layout(hardware, problem.geometry);
-  const int64_t most = std::max<int64_t>(1, 2 * hardware.multiprocessors / layout.spans());
-  const int64_t splits = ceil_div(layout.tiles(), ceil_div(layout.tiles(), most));
+  const int64_t splits = even_splits(layout.tiles(), 2 * hardware.multiprocessors / layout.spans());
   Specialization kernel = specialize(step, "narrow.cuh", "narrow_convolution", problem);
   kernel.set("kSpan", layout.span).set("kRows", layout.rows).set("kBands", NarrowLayout::kBands);
   kernel.set("kTiles", layout.tiles()).set("kSplits", splits).set("kSharedBytes", layout.shared_bytes());

@@ -57,8 +57,8 @@ bool windows_tile_image(const ConvGeometry& sizes) {
          sizes.in_width == side * sizes.out_width;
 }
 
-// PVT's spatial reductions have long sums and too few outputs to fill the chip. At such strides cuDNN offers no engine
-// that splits a sum among blocks, as cuBLASLt does.
+// PVT's spatial reductions have long sums and too few outputs to fill the chip. At stride 8 cuDNN's heuristics offer no
+// engine that splits a sum among blocks, as cuBLASLt does.
 bool is_better_as_product(const Hardware& hardware, const ConvGeometry& sizes) {
   constexpr int64_t kOutputsInBlock = int64_t{64} * 64;
   return windows_tile_image(sizes) && sizes.taps() * sizes.in_channels >= 2048 &&

@@ -46,6 +46,11 @@ const char* type_name(DType dtype);
 // The most elements of `dtype`, in 16 bytes or fewer, that rows of `length` can be moved in.
 int vector_width(int64_t length, DType dtype);
 
+// How many blocks, `most` at most but at least one, share `tiles` in the fewest rounds with none to spare.
+constexpr int64_t even_splits(int64_t tiles, int64_t most) {
+  return ceil_div(tiles, ceil_div(tiles, most > 0 ? most : 1));
+}
+
 // As kernels/matrix.cuh lays out a matrix of bfloat16.
 constexpr size_t shared_matrix_bytes(int64_t rows, int64_t columns) { return rows * (columns + 8) * 2; }
 

@@ -74,7 +74,7 @@ Tensors ImageConvolution::gradient(const Backward& backward) const {
   if (epilogue != Epilogue{.bias = epilogue.bias}) return {};
   const Tensor &image = backward.inputs[0], &weight = backward.inputs[1], &g = backward.grad();
   Tensors grads(backward.inputs.size());
-
+  // The weight's comes first: a backend that joins all three in one kernel does so in its place.
   grads[1] =
       apply<ConvolutionWeightGrad>(transposed() ? Tensors{g, image} : Tensors{image, g}, geometry, weight.dtype());
   if (epilogue.bias) grads[2] = sum(widen(g), {0, 1, 2});

@@ -51,8 +51,9 @@ std::vector<Value> Node::output_values() {
 }
 
 Tensors Node::output_tensors() {
-  const std::vector<Value> values = output_values();
-  return {values.begin(), values.end()};
+  Tensors tensors;
+  for (size_t index = 0; index < outputs.size(); ++index) tensors.emplace_back(output(index));
+  return tensors;
 }
 
 Specs Node::input_specs() const {
