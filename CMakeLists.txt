@@ -36,21 +36,29 @@ add_library(fovea::fovea ALIAS fovea)
 set_target_properties(fovea PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_compile_features(fovea PUBLIC cxx_std_20)
 target_compile_options(fovea PRIVATE -fno-semantic-interposition -fopenmp-simd)
-target_include_directories(fovea PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src>)
+target_include_directories(fovea PUBLIC $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>)
 target_link_libraries(fovea PUBLIC ${fmt_target} PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 # A folder includes only the folders before it. One with dependencies or options of its own has a folder.cmake, which
 # may also edit `sources`.
-set(FOVEA_FOLDERS tensor ops autograd compiler cpu cuda runtime io nn optim models data metrics training)
+set(FOVEA_FOLDERS base tensor ops autograd compiler cpu cuda runtime io nn optim
+                  models data metrics inference training apps)
+# Includes start with "fovea/", so that no bare name such as data/ lands on a user's include path. Links provide that.
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/include/fovea)
+foreach(name IN LISTS FOVEA_FOLDERS ITEMS fovea.h)
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${name} ${PROJECT_BINARY_DIR}/include/fovea/${name} SYMBOLIC)
+endforeach()
 foreach(folder IN LISTS FOVEA_FOLDERS)
-  file(GLOB sources CONFIGURE_DEPENDS src/fovea/${folder}/*.cpp)
-  include(src/fovea/${folder}/folder.cmake OPTIONAL)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  include(${folder}/folder.cmake OPTIONAL)
   target_sources(fovea PRIVATE ${sources})
 endforeach()
 
-include(apps/apps.cmake OPTIONAL)
-add_executable(fovea-demo-data demo/make_data.cpp)
-target_link_libraries(fovea-demo-data PRIVATE fovea)
+add_library(fovea_synthetic OBJECT examples/demo/synthetic.cpp)  # The demo's pictures, which some tests use too.
+target_include_directories(fovea_synthetic PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(fovea_synthetic PUBLIC fovea)
+add_executable(fovea-demo-data examples/demo/make_data.cpp)
+target_link_libraries(fovea-demo-data PRIVATE fovea_synthetic)
 target_compile_definitions(fovea-demo-data PRIVATE FOVEA_VERSION="${PROJECT_VERSION}")
 get_directory_property(FOVEA_PROGRAMS BUILDSYSTEM_TARGETS)
 list(FILTER FOVEA_PROGRAMS INCLUDE REGEX "^fovea-")

@@ -10,7 +10,7 @@ programs: configure
 	cmake --build $(BUILD) --target fovea_programs
 
 demo: programs
-	demo/run $(BUILD)/bin $(BUILD)/demo
+	examples/demo/run $(BUILD)/bin $(BUILD)/demo
 
 test: configure
 	cmake --build $(BUILD)
@@ -20,5 +20,5 @@ deb: programs
 	cd $(BUILD) && cpack
 
 configure:
-	@scripts/install-packages scripts/packages.txt
+	@cmake/install-packages cmake/packages.txt
 	cmake --preset $(PRESET) $(OPTIONS)

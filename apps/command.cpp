@@ -1,4 +1,4 @@
-#include "apps/command.h"
+#include "fovea/apps/command.h"
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
@@ -6,7 +6,7 @@
 #include <cerrno>
 #include <cstring>
 
-#include "fovea/training/console.h"
+#include "fovea/base/console.h"
 
 namespace fovea {
 namespace {

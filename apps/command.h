@@ -3,7 +3,7 @@
 #include <functional>
 #include <string>
 
-#include "fovea/training/settings.h"
+#include "fovea/base/settings.h"
 
 namespace fovea {
 

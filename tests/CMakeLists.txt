@@ -22,13 +22,13 @@ foreach(suite IN LISTS suites)
   file(GLOB sources CONFIGURE_DEPENDS ${suite}/*.cpp)
   add_executable(test_${suite} ${sources})
   set_target_properties(test_${suite} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-  target_link_libraries(test_${suite} PRIVATE test_main)
+  target_link_libraries(test_${suite} PRIVATE test_main fovea_synthetic)
   add_test(NAME ${suite} COMMAND test_${suite})
   include(${suite}/folder.cmake OPTIONAL)
 endforeach()
 
 list(JOIN FOVEA_FOLDERS , folders)
-add_test(NAME layers COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}/src/fovea -DFOLDERS=${folders} -P
+add_test(NAME layers COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DFOLDERS=${folders} -P
                              ${CMAKE_CURRENT_SOURCE_DIR}/layers.cmake)
 
 if(FOVEA_INSTALL)

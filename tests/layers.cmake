@@ -1,10 +1,11 @@
 # Fails if a folder of the library includes a later one, or if one backend includes the other.
-#   cmake -DROOT=src/fovea -DFOLDERS=tensor,ops,... -P layers.cmake
+#   cmake -DROOT=. -DFOLDERS=tensor,ops,... -P layers.cmake
 cmake_minimum_required(VERSION 3.25)
 
 string(REPLACE "," ";" order ${FOLDERS})
-file(GLOB_RECURSE files RELATIVE ${ROOT} ${ROOT}/*.h ${ROOT}/*.cpp ${ROOT}/*.cu ${ROOT}/*.cuh)
-list(FILTER files INCLUDE REGEX /)
+list(TRANSFORM order REPLACE ".+" "${ROOT}/\\0/*" OUTPUT_VARIABLE patterns)
+file(GLOB_RECURSE files RELATIVE ${ROOT} ${patterns})
+list(FILTER files INCLUDE REGEX "\\.(h|cpp|cuh)$")
 if(NOT files)
   message(FATAL_ERROR "${ROOT} holds no sources")
 endif()
@@ -12,9 +13,6 @@ endif()
 foreach(file IN LISTS files)
   string(REGEX MATCH "^[^/]+" folder ${file})
   list(FIND order ${folder} position)
-  if(position EQUAL -1)
-    message(FATAL_ERROR "${file}: ${folder} is not in FOVEA_FOLDERS")
-  endif()
   list(SUBLIST order 0 ${position} allowed)
   list(APPEND allowed ${folder})
   if(folder STREQUAL cuda)

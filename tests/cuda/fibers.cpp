@@ -3,7 +3,7 @@
 #include <array>
 #include <utility>
 
-#include "fovea/tensor/error.h"
+#include "fovea/base/error.h"
 #include "tests/cuda/simulation.h"
 
 HostThread fovea_host_thread;

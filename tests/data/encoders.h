@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "fovea/data/image.h"
+#include "fovea/data/image/image.h"
 
 namespace fovea::testing {
 

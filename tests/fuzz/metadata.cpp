@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <sstream>
 
-#include "fovea/training/model_file.h"
+#include "fovea/inference/model_file.h"
 
 using namespace fovea;
 

@@ -1,4 +1,4 @@
-#include "fovea/io/file.h"
+#include "fovea/base/file.h"
 
 #include <doctest/doctest.h>
 #include <sys/resource.h>

@@ -10,8 +10,8 @@
 #include <optional>
 #include <vector>
 
-#include "fovea/io/file.h"
-#include "fovea/tensor/error.h"
+#include "fovea/base/file.h"
+#include "fovea/base/error.h"
 #include "tests/support/scratch_folder.h"
 
 namespace fovea::testing {

@@ -2,7 +2,7 @@
 
 #include <doctest/doctest.h>
 
-#include "fovea/io/file.h"
+#include "fovea/base/file.h"
 #include "fovea/models/config.h"
 #include "fovea/ops/ops.h"
 #include "tests/support/scratch_folder.h"

@@ -6,7 +6,7 @@
 #include <future>
 
 #include "fovea/compiler/assign.h"
-#include "fovea/io/file.h"
+#include "fovea/base/file.h"
 #include "fovea/io/state.h"
 #include "fovea/ops/creation.h"
 #include "tests/support/scratch_folder.h"

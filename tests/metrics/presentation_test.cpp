@@ -3,10 +3,11 @@
 #include <cmath>
 #include <limits>
 
-#include "fovea/data/image_file.h"
-#include "fovea/metrics/escape.h"
-#include "fovea/metrics/feature_picture.h"
-#include "fovea/metrics/page.h"
+#include "fovea/data/image/image_file.h"
+#include "fovea/metrics/report/escape.h"
+#include "fovea/metrics/report/feature_picture.h"
+#include "fovea/base/text.h"
+#include "fovea/metrics/report/page.h"
 
 namespace fovea {
 namespace {

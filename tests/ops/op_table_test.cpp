@@ -8,7 +8,7 @@
 #include <typeinfo>
 
 #include "fovea/autograd/gradcheck.h"
-#include "fovea/io/file.h"
+#include "fovea/base/file.h"
 #include "fovea/ops/ops.h"
 #include "fovea/runtime/runtime.h"
 #include "fovea/tensor/node.h"
@@ -95,7 +95,7 @@ TEST_CASE("every primitive and every scalar function has a case") {
     CHECK_MESSAGE(functions.contains(function.name), std::string(function.name));
 
   int declared = 0;
-  for (const auto& entry : std::filesystem::directory_iterator(FOVEA_TESTS_DIR "/../src/fovea/ops")) {
+  for (const auto& entry : std::filesystem::directory_iterator(FOVEA_TESTS_DIR "/../ops")) {
     if (entry.path().extension() != ".h") continue;
     std::istringstream words(read_file(entry.path()));
     for (std::string name, word; words >> word; name = word) {

@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include "fovea/tensor/error.h"
+#include "fovea/base/error.h"
 
 namespace fovea::testing {
 

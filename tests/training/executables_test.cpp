@@ -1,6 +1,6 @@
-#include "fovea/data/image_file.h"
-#include "fovea/data/saliency.h"
-#include "fovea/training/predictor.h"
+#include "fovea/data/image/image_file.h"
+#include "fovea/data/image/saliency.h"
+#include "fovea/inference/predictor.h"
 #include "tests/training/fixtures.h"
 
 namespace fovea::testing {

@@ -10,7 +10,7 @@
 #include <csignal>
 #include <cstring>
 
-#include "fovea/data/image_file.h"
+#include "fovea/data/image/image_file.h"
 #include "fovea/ops/random_bits.h"
 
 namespace fovea::testing {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "fovea/io/file.h"
+#include "fovea/base/file.h"
 #include "fovea/training/run_folder.h"
 #include "fovea/training/train.h"
 #include "tests/support/scratch_folder.h"

@@ -1,4 +1,4 @@
-#include "fovea/training/config_file.h"
+#include "fovea/base/config_file.h"
 #include "fovea/training/identity.h"
 #include "tests/training/fixtures.h"
 

@@ -5,9 +5,9 @@
 #include <cmath>
 #include <set>
 
-#include "fovea/data/image_file.h"
+#include "fovea/data/image/image_file.h"
 #include "fovea/training/sampler.h"
-#include "fovea/training/scoring.h"
+#include "fovea/inference/scoring.h"
 #include "fovea/training/training_step.h"
 #include "tests/training/fixtures.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// What src/fovea/cuda/kernels/instructions.cuh does, written from the descriptions in NVIDIA's PTX manual.
+// What cuda/kernels/instructions.cuh does, written from the descriptions in NVIDIA's PTX manual.
 
 template <typename T>
 T* aligned_as(const void* address) {

@@ -1,6 +1,6 @@
 // fovea-train with a network that takes microseconds a step, for the tests that need whole processes.
 
-#include "apps/command.h"
+#include "fovea/apps/command.h"
 #include "fovea/training/train.h"
 #include "tests/training/tiny_network.h"
 

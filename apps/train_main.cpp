@@ -1,0 +1,27 @@
+#include "fovea/apps/command.h"
+#include "fovea/apps/mains.h"
+#include "fovea/base/config_file.h"
+#include "fovea/training/train.h"
+
+namespace fovea {
+
+int train_main(int argc, char** argv) {
+  TrainOptions defaults;
+  std::filesystem::path config;
+  const Settings own{{"config", &config, "FILE.toml", "Settings named as these flags are; flags override them"}};
+  const Command command{"fovea-train", "Trains a saliency network. The defaults are the chosen model's paper recipe.",
+                        R"(  fovea-train --model pasnet --data DUTS-TR --test DUTS-TE --out runs/pasnet
+  fovea-train --model paanet --backbone resnet18 --data my-photos --validation 0.1 --out runs/mine
+  fovea-train --config runs/mine/config.toml --out runs/mine --resume --epochs 20
+  mpirun -n 4 fovea-train --model pasnet --data DUTS-TR --batch 24 --out runs/four)",
+                        own + defaults.settings()};
+  return run_command(argc, argv, command, [&](Assignments flags) {
+    apply_assignments(own, take_assignments(own, flags));
+    if (!config.empty()) flags = overlay(checked_values(read_config_table(config), defaults.settings(), config), flags);
+    const TrainResult result = train(TrainOptions::from(flags));
+    if (!result.scores.empty()) print_result(to_text(result.table()));
+    return result.interrupted ? 1 : 0;
+  });
+}
+
+}  // namespace fovea

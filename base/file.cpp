@@ -1,0 +1,116 @@
+#include "fovea/base/file.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <system_error>
+#include <utility>
+
+#include "fovea/base/error.h"
+
+namespace fovea {
+namespace {
+
+[[noreturn]] void fail_to(const char* action, const std::filesystem::path& path) {
+  const std::string cause = std::generic_category().message(errno);
+  fail("cannot {} {}: {}", action, path.string(), cause);
+}
+
+struct Descriptor {
+  explicit Descriptor(int opened) : number(opened) {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() {
+    if (number >= 0) close(number);
+  }
+
+  int number;
+};
+
+bool is_named(int descriptor, const std::filesystem::path& path) {
+  struct stat opened {};
+  struct stat named {};
+  return fstat(descriptor, &opened) == 0 && stat(path.c_str(), &named) == 0 && opened.st_ino == named.st_ino;
+}
+
+// Hidden, and short enough whatever the name's length.
+std::filesystem::path partial_path(const std::filesystem::path& path) {
+  return path.parent_path() / fmt::format(".{:x}.partial", std::hash<std::string>()(path.filename().string()));
+}
+
+}  // namespace
+
+MappedFile::MappedFile(const std::filesystem::path& path) {
+  // Without O_NONBLOCK, opening a pipe would wait for a writer.
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  struct stat status {};
+  if (file.number < 0 || fstat(file.number, &status) != 0) fail_to("read", path);
+  if (!S_ISREG(status.st_mode)) {
+    fail("cannot read {}: it is {}", path.string(), S_ISDIR(status.st_mode) ? "a folder" : "not a regular file");
+  }
+  if (status.st_size == 0) return;
+  void* data = mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, file.number, 0);
+  if (data == MAP_FAILED) fail_to("read", path);  // NOLINT(performance-no-int-to-ptr)
+  bytes_ = {static_cast<const char*>(data), static_cast<size_t>(status.st_size)};
+}
+
+MappedFile::~MappedFile() {
+  if (!bytes_.empty()) munmap(const_cast<char*>(bytes_.data()), bytes_.size());
+}
+
+std::string read_file(const std::filesystem::path& path, size_t max_bytes) {
+  const MappedFile file(path);
+  if (file.bytes().size() > max_bytes) {
+    fail("{} has {} bytes, over the limit of {}", path.string(), file.bytes().size(), max_bytes);
+  }
+  return std::string(file.bytes());
+}
+
+AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)), partial_(partial_path(path_)) {
+  std::error_code reported_by_open;
+  std::filesystem::create_directories(path_.parent_path(), reported_by_open);
+  while (descriptor_ < 0) {
+    Descriptor file(open(partial_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666));
+    if (file.number < 0) fail_to("write", path_);
+    if (TEMP_FAILURE_RETRY(flock(file.number, LOCK_EX)) != 0) fail_to("lock", partial_);
+    if (!is_named(file.number, partial_)) continue;  // The writer that we waited for has renamed or removed it.
+    if (ftruncate(file.number, 0) != 0) fail_to("write", path_);
+    descriptor_ = std::exchange(file.number, -1);
+  }
+}
+
+AtomicFile::~AtomicFile() {
+  if (descriptor_ < 0) return;
+  unlink(partial_.c_str());
+  close(descriptor_);
+}
+
+void AtomicFile::write(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = TEMP_FAILURE_RETRY(::write(descriptor_, bytes.data(), bytes.size()));
+    if (written < 0) fail_to("write", path_);
+    bytes.remove_prefix(written);
+  }
+}
+
+void AtomicFile::commit(Durable durable) {
+  if (durable == Durable::yes && fsync(descriptor_) != 0) fail_to("write", path_);
+  if (rename(partial_.c_str(), path_.c_str()) != 0) fail_to("write", path_);
+  close(std::exchange(descriptor_, -1));
+  if (durable == Durable::no) return;
+  const Descriptor folder(open((path_.parent_path() / ".").c_str(), O_RDONLY | O_CLOEXEC));
+  // EINVAL: some shared file systems cannot sync a folder.
+  if (folder.number < 0 || (fsync(folder.number) != 0 && errno != EINVAL)) fail_to("write", path_);
+}
+
+void write_file(const std::filesystem::path& path, std::string_view bytes, Durable durable) {
+  AtomicFile file(path);
+  file.write(bytes);
+  file.commit(durable);
+}
+
+}  // namespace fovea

@@ -1,0 +1,126 @@
+#include "fovea/base/settings.h"
+
+#include <algorithm>
+#include <charconv>
+#include <type_traits>
+
+namespace fovea {
+namespace {
+
+template <typename T>
+void parse(const Setting& setting, const std::string& text, T& value) {
+  if constexpr (std::is_same_v<T, bool>) {
+    if (text != "true" && text != "false") {
+      throw UsageError(fmt::format("{} must be true or false, not '{}'", setting.name, text));
+    }
+    value = text == "true";
+  } else if constexpr (std::is_arithmetic_v<T>) {
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+    if (error == std::errc::result_out_of_range) {
+      throw UsageError(fmt::format("{} is out of range: {}", setting.name, text));
+    }
+    if (error != std::errc() || end != text.data() + text.size()) {
+      throw UsageError(
+          fmt::format("{} must be a {}number, not '{}'", setting.name, std::is_integral_v<T> ? "whole " : "", text));
+    }
+  } else {
+    value = text;
+  }
+}
+
+void assign_texts(const Setting& setting, const std::vector<std::string>& texts) {
+  std::visit(
+      [&]<typename T>(T* value) {
+        if constexpr (std::is_same_v<T, Paths>) {
+          value->assign(texts.begin(), texts.end());
+        } else {
+          if (texts.size() != 1)
+            throw UsageError(fmt::format("{} takes one value, not {}", setting.name, texts.size()));
+          parse(setting, texts[0], *value);
+        }
+      },
+      setting.value);
+}
+
+std::vector<std::string> texts_of(const Setting& setting) {
+  return std::visit(
+      []<typename T>(const T* value) -> std::vector<std::string> {
+        if constexpr (std::is_same_v<T, Paths>) {
+          return {value->begin(), value->end()};
+        } else if constexpr (std::is_arithmetic_v<T>) {
+          return {fmt::format("{}", *value)};
+        } else {
+          return {std::string(*value)};
+        }
+      },
+      setting.value);
+}
+
+void check_value(const Setting& setting) {
+  std::visit(
+      [&]<typename T>(const T* value) {
+        if constexpr (std::is_arithmetic_v<T>) {
+          const auto number = static_cast<double>(*value);
+          if (number >= setting.min && number <= setting.max) return;
+          const bool bounded = setting.max < std::numeric_limits<double>::max();
+          throw UsageError(fmt::format("{} must be {} or more{}, not {}", setting.name, setting.min,
+                                       bounded ? fmt::format(" and at most {}", setting.max) : "", *value));
+        } else if constexpr (std::is_same_v<T, std::string>) {
+          const std::string& choices = setting.hint;
+          if (choices.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789|") != std::string::npos) return;
+          if (value->find('|') == std::string::npos &&
+              ('|' + choices + '|').find('|' + *value + '|') != std::string::npos)
+            return;
+          throw UsageError(fmt::format("{} must be one of {}, not '{}'", setting.name, choices, *value));
+        }
+      },
+      setting.value);
+}
+
+}  // namespace
+
+std::string Setting::text() const {
+  std::string joined;
+  for (const std::string& item : texts_of(*this)) joined += (joined.empty() ? "" : ", ") + item;
+  return joined;
+}
+
+Settings operator+(Settings first, const Settings& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+Assignments overlay(const Assignments& weaker, Assignments stronger) {
+  stronger.insert(weaker.begin(), weaker.end());
+  return stronger;
+}
+
+Assignments assignments_of(const Settings& settings) {
+  Assignments assignments;
+  for (const Setting& setting : settings) assignments[setting.name] = texts_of(setting);
+  return assignments;
+}
+
+Assignments take_assignments(const Settings& settings, Assignments& assignments) {
+  Assignments taken;
+  for (const Setting& setting : settings) taken.insert(assignments.extract(setting.name));
+  return taken;
+}
+
+void apply_assignments(const Settings& settings, const Assignments& assignments) {
+  for (const auto& assignment : assignments) {
+    const auto setting = std::find_if(settings.begin(), settings.end(),
+                                      [&](const Setting& known) { return known.name == assignment.first; });
+    if (setting == settings.end()) {
+      throw UsageError(fmt::format("unknown setting '{}'; --help lists the known ones", assignment.first));
+    }
+    assign_texts(*setting, assignment.second);
+    check_value(*setting);
+  }
+}
+
+void check_values(const Settings& settings) {
+  for (const Setting& setting : settings) check_value(setting);
+}
+
+}  // namespace fovea

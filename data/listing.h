@@ -1,0 +1,32 @@
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace fovea {
+
+struct ImageFile {
+  std::string stem;
+  std::string path;
+};
+
+// The files directly in a folder that are named as images, sorted by stem; hidden ones are left out. Formats that
+// Fovea cannot read are listed too, so that they are reported and not passed over.
+std::vector<ImageFile> list_images(const std::filesystem::path& folder);
+
+// Sorts by stem and keeps one file of each. Every other one is reported by a line in `problems`.
+void keep_one_per_stem(std::vector<ImageFile>& files, std::vector<std::string>& problems);
+
+// The first file of a sorted list that has this stem, or null.
+const ImageFile* find_stem(std::span<const ImageFile> files, const std::string& stem);
+
+// The last part of the folder's full path, also for "." and "a/b/".
+std::string folder_name(const std::filesystem::path& folder);
+
+// A short name for each folder: its own, unless that is `avoided` or another folder's too, as with A/DUTS and B/DUTS.
+std::vector<std::string> distinct_names(std::span<const std::filesystem::path> folders,
+                                        const std::string& avoided = {});
+
+}  // namespace fovea

@@ -1,0 +1,135 @@
+#include "fovea/inference/model_file.h"
+
+#include <charconv>
+#include <utility>
+
+#include "fovea/compiler/backend.h"
+#include "fovea/io/hub.h"
+
+namespace fovea {
+namespace {
+
+constexpr const char* kVersionKey = "fovea_format";
+
+}  // namespace
+
+Settings ModelSpec::settings() {
+  return {
+      {"model", &config.model, "pasnet|paanet", "The network"},
+      {"backbone", &config.backbone, "NAME",
+       "As timm names it; by default pvt_v2_b2 for PASNet and resnext101_32x8d for PAANet"},
+      {"size", &size, "N", "The side that photos are resized to, a multiple of 32", 1, kMaxImageSize},
+      {"asfm", &config.asfm, "", "PASNet's semantic fusion modules"},
+      {"srm", &config.srm, "", "PASNet's self-refinement module"},
+      {"dlrb", &config.dlrb, "", "PASNet's dense decoder blocks"},
+      {"drop-path", &config.drop_path, "P", "PASNet's drop-path rate, in PVTv2's last block", 0, 1},
+      {"order", &config.order, "N", "PAANet's order of feature extraction", 1, kMaxOrder},
+      {"freeze", &config.frozen, "", "PAANet's frozen backbone"},
+      {"stem-stride", &config.stem_stride, "1|2", "The stride of PAANet's first convolution", 1, 2},
+  };
+}
+
+void ModelSpec::validate() {
+  check_values(settings());
+  try {
+    config.validate();
+    validate_image_size(size);
+    config.backbone = config.backbone_info().name;
+  } catch (const Error& error) {
+    throw UsageError(error.what());
+  }
+}
+
+Metadata model_metadata(ModelSpec spec) {
+  Metadata metadata{{kVersionKey, std::to_string(kFormatVersion)}};
+  for (const Setting& setting : spec.settings()) {
+    if (spec.config.model == kCustomModel && setting.name != "model" && setting.name != "size") continue;
+    metadata[setting.name] = setting.text();
+  }
+  return metadata;
+}
+
+void check_format_version(const Safetensors& file) {
+  const auto entry = file.metadata.find(kVersionKey);
+  if (entry == file.metadata.end()) fail("{} was not written by Fovea: it has no format version", file.source);
+  const std::string& text = entry->second;
+  int version = 0;
+  if (std::from_chars(text.data(), text.data() + text.size(), version).ptr != text.data() + text.size() ||
+      version < 1) {
+    fail("{} is damaged: its format version is '{}'", file.source, text);
+  }
+  if (version > kFormatVersion) {
+    fail("{} has format version {}, but this Fovea reads only up to version {}: use a newer Fovea", file.source,
+         version, kFormatVersion);
+  }
+}
+
+Assignments saved_model_flags(const Safetensors& file) {
+  if (!file.metadata.contains(kVersionKey)) return {};
+  check_format_version(file);
+  if (file.metadata.contains("data")) {
+    fail("{} holds the state for --resume; the weights are in model.safetensors beside it", file.source);
+  }
+  if (const auto model = file.metadata.find("model"); model != file.metadata.end() && model->second == kCustomModel) {
+    fail("{} holds a custom network, which only the program that defines it can load", file.source);
+  }
+  ModelSpec spec;
+  try {
+    Assignments flags;
+    for (const Setting& setting : spec.settings()) {
+      if (!file.metadata.contains(setting.name)) fail("it does not give {}", setting.name);
+      flags[setting.name] = {file.metadata.at(setting.name)};
+    }
+    apply_assignments(spec.settings(), flags);
+    spec.validate();
+  } catch (const Error& error) {
+    fail("the metadata of {} is damaged: {}", file.source, error.what());
+  }
+  return assignments_of(spec.settings());
+}
+
+Safetensors read_weights(const std::filesystem::path& path) {
+  if (!std::filesystem::is_directory(path)) return read_safetensors(path);
+  const std::filesystem::path best = path / "best.safetensors";
+  return read_safetensors(std::filesystem::exists(best) ? best : path / "model.safetensors");
+}
+
+std::filesystem::path locate_backbone(const std::string& file_or_hub_id, const Console& console) {
+  HubOptions hub = HubOptions::from_environment();
+  hub.progress = [&, shown = int64_t{-1}](int64_t received, int64_t total) mutable {
+    const int64_t quarter = total > 0 ? 4 * received / total : 0;
+    if (std::exchange(shown, quarter) == quarter) return;
+    console.note(fmt::format("Downloading {}: {}%", file_or_hub_id, 25 * quarter));
+  };
+  return locate_weights(file_or_hub_id, hub);
+}
+
+Model load_model(const std::filesystem::path& path, Device device, const Assignments& flags) {
+  const Safetensors file = read_weights(path);
+  const Assignments saved = saved_model_flags(file);
+  ModelSpec spec;
+  apply_assignments(spec.settings(), overlay(saved, flags));
+  for (const Setting& setting : spec.settings()) {
+    if (saved.empty() || setting.name == "size" || setting.name == "drop-path") continue;
+    if (const std::string& held = saved.at(setting.name)[0]; setting.text() != held) {
+      fail("{} was trained with {} = {}, not {}; it needs no model flags", file.source, setting.name, held,
+           setting.text());
+    }
+  }
+  spec.validate();
+
+  const DeviceScope on(device);
+  const std::shared_ptr<const Network> network = make_network(spec.config);
+  try {
+    network->load(file);
+  } catch (const OutOfMemory&) {
+    throw;
+  } catch (const Error& error) {
+    if (!saved.empty()) throw;
+    fail("{}\nThe file does not say which network it holds, and was read as {} on {}: give the right model flags",
+         error.what(), spec.config.model, spec.config.backbone);
+  }
+  return {network, spec};
+}
+
+}  // namespace fovea

@@ -1,0 +1,139 @@
+#include "fovea/io/hub.h"
+
+#include <strings.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <optional>
+
+#include "fovea/io/download.h"
+#include "fovea/base/file.h"
+#include "fovea/base/error.h"
+
+// A repository's folder in the cache holds blobs/SHA256, the link snapshots/COMMIT/FILE to it, and the commit's name
+// in refs/main. They are written in that order, so whatever can be reached is whole.
+
+namespace fovea {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kFile = "model.safetensors";
+constexpr size_t kCommitDigits = 40, kSha256Digits = 64;
+
+std::string environment(const char* name, const std::string& otherwise = "") {
+  const char* value = std::getenv(name);
+  return value != nullptr && *value != 0 ? value : otherwise;
+}
+
+// Only such text from a server may become part of a path.
+bool is_hex(const std::string& text, size_t digits) {
+  return text.size() == digits && text.find_first_not_of("0123456789abcdef") == std::string::npos;
+}
+
+// What the server says of the file before it sends it.
+struct Promise {
+  explicit Promise(const std::string& url) {
+    // A renamed repository redirects. So does a large file, to a store, but that answer is the one that describes it.
+    HttpHeaders headers = ask_headers(url);
+    for (int hops = 0; hops < 5 && headers.contains("location") && !headers.contains("x-linked-etag"); ++hops) {
+      headers = ask_headers(headers.at("location"));
+    }
+    const auto first_of = [&](std::initializer_list<const char*> names) {
+      for (const char* name : names) {
+        if (headers.contains(name)) return headers.at(name);
+      }
+      return std::string();
+    };
+    commit = first_of({"x-repo-commit"});
+    sha256 = first_of({"x-linked-etag", "etag"});
+    if (sha256.starts_with("W/")) sha256.erase(0, 2);
+    std::erase(sha256, '"');
+    size = std::strtoll(first_of({"x-linked-size", "content-length"}).c_str(), nullptr, 10);
+    if (!is_hex(commit, kCommitDigits) || !is_hex(sha256, kSha256Digits) || size <= 0) {
+      fail("the server did not give the file's commit, size and SHA-256, as a hub does");
+    }
+  }
+
+  std::string commit, sha256;
+  int64_t size;
+};
+
+std::optional<fs::path> find_cached(const fs::path& folder) {
+  if (!fs::exists(folder / "refs/main")) return std::nullopt;
+  const std::string commit = read_file(folder / "refs/main").substr(0, kCommitDigits);
+  const fs::path path = folder / "snapshots" / commit / kFile;
+  return is_hex(commit, kCommitDigits) && fs::exists(path) ? std::optional(path) : std::nullopt;
+}
+
+fs::path download_into(const fs::path& folder, const std::string& url, const HubOptions& options) {
+  const Promise promise(url);
+  AtomicFile blob(folder / "blobs" / promise.sha256);
+  int64_t received = 0;
+  const std::string sha256 = download(url, [&](std::string_view piece) {
+    received += static_cast<int64_t>(piece.size());
+    if (received > promise.size) fail("more than the announced {} bytes came", promise.size);
+    blob.write(piece);
+    if (options.progress) options.progress(received, promise.size);
+  });
+  if (received != promise.size) fail("the download ended early, after {} bytes", received);
+  if (sha256 != promise.sha256) fail("its SHA-256 is {}, not the announced {}", sha256, promise.sha256);
+  blob.commit();
+
+  fs::path link = folder / "snapshots" / promise.commit / kFile;
+  fs::create_directories(link.parent_path());
+  std::error_code error;
+  fs::create_symlink("../../blobs/" + sha256, link, error);  // Another process may have made it first.
+  if (!fs::exists(link)) fail("cannot link {}: {}", link.string(), error.message());
+  write_file(folder / "refs/main", promise.commit);
+  return link;
+}
+
+}  // namespace
+
+HubOptions HubOptions::from_environment() {
+  HubOptions options;
+  options.endpoint = environment("HF_ENDPOINT", "https://huggingface.co");
+  const std::string caches = environment("XDG_CACHE_HOME", "~/.cache");
+  std::string cache = environment("HF_HUB_CACHE", environment("HF_HOME", caches + "/huggingface") + "/hub");
+  if (cache.starts_with("~/")) cache.replace(0, 1, environment("HOME", "."));
+  options.cache = cache;
+  for (const char* yes : {"1", "on", "yes", "true"}) {
+    options.offline |= strcasecmp(environment("HF_HUB_OFFLINE").c_str(), yes) == 0;
+  }
+  return options;
+}
+
+bool is_hub_id(const std::string& text) {
+  const auto is_name = [](const std::string& name) {
+    const auto allowed = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c == '-' || c == '.'; };
+    return !name.empty() && name[0] != '.' && std::all_of(name.begin(), name.end(), allowed);
+  };
+  const size_t slash = text.find('/');
+  return slash != std::string::npos && is_name(text.substr(0, slash)) && is_name(text.substr(slash + 1));
+}
+
+fs::path fetch_weights(const std::string& hub_id, const HubOptions& options) {
+  if (!is_hub_id(hub_id)) fail("\"{}\" is no hub id, which has the form owner/name", hub_id);
+  const fs::path folder = options.cache / ("models--" + std::string(hub_id).replace(hub_id.find('/'), 1, "--"));
+  const std::string endpoint = options.endpoint.substr(0, options.endpoint.find_last_not_of('/') + 1);
+  const std::string url = fmt::format("{}/{}/resolve/main/{}", endpoint, hub_id, kFile);
+  try {
+    if (const auto cached = find_cached(folder)) return *cached;
+    if (options.offline) fail("HF_HUB_OFFLINE is set, and {} does not hold it", options.cache.string());
+    return download_into(folder, url, options);
+  } catch (const std::runtime_error& error) {
+    fail("cannot fetch {}: {}", url, error.what());
+  }
+}
+
+fs::path locate_weights(const std::string& file_or_hub_id, const HubOptions& options) {
+  // A mistyped "weights/b2.safetensors" has an id's form, but its name should not go to a server.
+  const fs::path path = file_or_hub_id, extension = path.extension();
+  const bool names_file =
+      extension == ".safetensors" || extension == ".pth" || extension == ".pt" || extension == ".bin";
+  if (fs::exists(path) || names_file || !is_hub_id(file_or_hub_id)) return file_or_hub_id;
+  return fetch_weights(file_or_hub_id, options);
+}
+
+}  // namespace fovea

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <array>
+#include <string_view>
+
+#include "fovea/data/image/image.h"
+
+namespace fovea {
+
+// docs/evaluation.md defines each of these.
+struct Scores {
+  double mae = 0;
+  double sm = 0;
+  double max_f = 0;
+  double mean_f = 0;
+  double adaptive_f = 0;
+  double max_f_of_means = 0;
+  double weighted_f = 0;
+  double max_e = 0;
+  double mean_e = 0;
+  double adaptive_e = 0;
+  double auc = 0;
+};
+
+struct Measure {
+  std::string_view key;    // In JSON, CSV and the terminal.
+  std::string_view latex;  // In a paper.
+  double Scores::*value;
+  bool higher_is_better = true;
+};
+
+inline constexpr std::array<Measure, 11> kMeasures = {{
+    {"mae", "MAE", &Scores::mae, false},
+    {"sm", R"($S_\alpha$)", &Scores::sm},
+    {"max_f", R"($F_\beta^{\max}$)", &Scores::max_f},
+    {"mean_f", R"($F_\beta^{\mathrm{mean}}$)", &Scores::mean_f},
+    {"adaptive_f", R"($F_\beta^{\mathrm{adp}}$)", &Scores::adaptive_f},
+    {"max_f_of_means", R"($F_\beta^{\max}(\bar P, \bar R)$)", &Scores::max_f_of_means},
+    {"weighted_f", R"($F_\beta^{w}$)", &Scores::weighted_f},
+    {"max_e", R"($E_\xi^{\max}$)", &Scores::max_e},
+    {"mean_e", R"($E_\xi^{\mathrm{mean}}$)", &Scores::mean_e},
+    {"adaptive_e", R"($E_\xi^{\mathrm{adp}}$)", &Scores::adaptive_e},
+    {"auc", "AUC", &Scores::auc},
+}};
+
+// Entry t is for the prediction floor(255 p) >= t.
+constexpr int kThresholds = 256;
+using Curve = std::array<double, kThresholds>;
+
+struct Curves {
+  Curve precision{};
+  Curve recall{};  // Also the true positive rate.
+  Curve false_positive_rate{};
+  Curve f{};
+  Curve e{};
+};
+
+struct Measurement {
+  Scores scores;
+  Curves curves;
+};
+
+// Scores one grey map against one grey mask of the same size.
+Measurement measure(const Image& map, const Image& mask);
+
+// Fills in the scores that are read off the curves: the maxima, the means and the area.
+void summarise_curves(Measurement& measurement);
+
+}  // namespace fovea

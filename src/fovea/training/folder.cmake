@@ -1,6 +1,0 @@
-# toml++ is used from its headers alone, in one file, so that no program needs its shared library.
-find_path(FOVEA_TOML_INCLUDE toml++/toml.h REQUIRED)
-target_include_directories(fovea SYSTEM PRIVATE ${FOVEA_TOML_INCLUDE})
-
-# This folder only directs work that is done elsewhere, so optimising it harder would just slow the build.
-set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS -O1)

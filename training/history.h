@@ -1,0 +1,42 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "fovea/inference/scoring.h"
+#include "fovea/io/state.h"
+#include "fovea/metrics/measures.h"
+
+namespace fovea {
+
+// What a run has done so far. It is part of the checkpoint, so the logs can always be written again from it.
+struct History {
+  std::vector<float> losses;  // NaN for a step that was skipped
+  std::vector<float> rates;
+  std::map<std::string, std::map<int64_t, Scores>> scores;  // by data set, then by the steps done
+
+  int64_t steps() const { return static_cast<int64_t>(losses.size()); }
+  // How many of the last steps were skipped.
+  int64_t skipped_streak() const;
+  // When the held-out share had its best S-measure, if it has been scored.
+  std::optional<int64_t> best_step() const;
+
+  // On the CPU, with the prefixes "history." and "scores.".
+  NamedTensors tensors() const;
+  // Reads those tensors, and removes them from `file`. Fails if they are damaged.
+  static History take_from(Safetensors& file);
+};
+
+// NaN if no value is finite.
+double finite_mean(std::span<const float> values);
+
+// All of log.csv, and its rows after the first `first`.
+std::string log_text(const History& history, int64_t steps_per_epoch);
+std::string log_rows(const History& history, int64_t first, int64_t steps_per_epoch);
+// The losses and rates in a log.csv. A last row that is still being written is left out.
+History read_log(const std::filesystem::path& path);
+
+}  // namespace fovea

@@ -1,0 +1,64 @@
+#pragma once
+
+#include "fovea/data/data_set.h"
+#include "fovea/runtime/compute.h"
+#include "fovea/inference/model_file.h"
+
+namespace fovea {
+
+// What decides each step's update. The defaults are PASNet's; a run resumes only with the same recipe.
+struct Recipe {
+  int batch = 6;  // over all ranks
+  std::string optimizer = "adam";
+  double lr = 1e-4;
+  int lr_step = 30;  // epochs between divisions of the rate by ten; 0 for none
+  double weight_decay = 5e-4;
+  double momentum = 0.9;
+  bool augment = true;
+  int64_t seed = 0;
+
+  // What the papers did not use.
+  double validation = 0;  // the share of pairs held out
+  int warmup = 0;         // steps
+  bool cosine = false;    // takes the place of `lr_step`
+  double backbone_lr_scale = 1;
+  double clip = 0;
+  int accumulate = 1;
+  double ema = 0;
+
+  Settings settings();
+};
+
+struct TrainOptions {
+  std::filesystem::path data;
+  std::filesystem::path out;
+  Paths test;
+  DataFolders folders;
+
+  ModelSpec model;
+  std::string backbone_weights;  // a file, a hub id or "none"; empty for the backbone's ImageNet weights
+  std::filesystem::path init;
+  Recipe recipe;
+
+  // The run ends at whichever comes first; 0 sets no limit.
+  int epochs = 40;
+  int64_t steps = 0;
+
+  ComputeOptions compute;
+  bool resume = false;
+  int test_every = 1;  // epochs
+  double checkpoint_minutes = 5;
+  double cache_gib = 4;
+  bool quiet = false;
+
+  // The paper's recipe for "pasnet" or "paanet".
+  static TrainOptions paper(const std::string& model);
+  // The paper's recipe, changed by the model flags in the `init` file and then by `assignments`.
+  static TrainOptions from(const Assignments& assignments);
+
+  Settings settings();
+};
+
+Settings folder_settings(DataFolders& folders);
+
+}  // namespace fovea

@@ -1,0 +1,262 @@
+#include "fovea/training/train.h"
+
+#include <algorithm>
+#include <deque>
+#include <thread>
+
+#include "fovea/compiler/assign.h"
+#include "fovea/data/training_data.h"
+#include "fovea/metrics/results.h"
+#include "fovea/runtime/ranks.h"
+#include "fovea/runtime/runtime.h"
+#include "fovea/training/identity.h"
+#include "fovea/training/recorder.h"
+#include "fovea/training/sampler.h"
+#include "fovea/inference/scoring.h"
+#include "fovea/base/text.h"
+#include "fovea/base/stop_request.h"
+
+namespace fovea {
+namespace {
+
+constexpr int64_t kPrefetchedSteps = 2;
+
+using SeededMaker = std::function<std::unique_ptr<Network>(uint64_t seed)>;
+
+// The ranks on one machine share its cores, and take a GPU each.
+Compute choose_rank_compute(ComputeOptions options, const Job& job) {
+  if (job.local_size() > 1) {
+    const int share = std::max<int>(1, std::thread::hardware_concurrency() / job.local_size());
+    if (options.threads == 0) options.threads = std::min(thread_count(), share);
+    if (options.device == "cuda" || (options.device == "auto" && cuda_device_count() > 0)) {
+      options.device = fmt::format("cuda:{}", job.local_rank());
+    }
+  }
+  return choose_compute(options);
+}
+
+void load_initial_weights(const Run& run) {
+  const TrainOptions& options = run.options;
+  if (!options.init.empty()) return run.network->load(read_weights(options.init));
+  if (options.backbone_weights.empty() || options.backbone_weights == "none") {
+    if (run.network->backbone() && run.network->backbone()->parameters().empty()) {
+      run.console.note("The backbone is frozen at random weights; --no-freeze would train it");
+    }
+    return;
+  }
+  if (!run.network->backbone()) throw UsageError("backbone-weights was given, but this network has no backbone");
+  std::filesystem::path file;
+  try {
+    file = locate_backbone(options.backbone_weights, run.console);
+  } catch (const Error& error) {
+    fail(
+        "{}\nGive --backbone-weights a safetensors file of the backbone's ImageNet weights, or 'none' to start from "
+        "random ones",
+        error.what());
+  }
+  run.network->backbone()->load(read_safetensors(file));
+  run.console.note("Backbone weights: " + options.backbone_weights);
+}
+
+// Reads every file of every set, and fails with the problems of all together.
+std::unique_ptr<TrainingData> read_data(const Run& run, DataSet training, std::vector<DataSet>& tests) {
+  run.console.note(fmt::format("Reading {} of {}", counted(training.pairs.size(), "pair"), training.name));
+  std::string problems;
+  const auto attempt = [&](const auto& read) {
+    try {
+      run.console.notes(read().notes);
+    } catch (const Error& error) {
+      problems += fmt::format("{}{}", problems.empty() ? "" : "\n", error.what());
+    }
+  };
+  const TrainingDataOptions options{run.options.model.size, static_cast<int64_t>(run.options.cache_gib * (1 << 30)),
+                                    thread_count()};
+  std::unique_ptr<TrainingData> data;
+  attempt(
+      [&]() -> const DataSet& { return (data = std::make_unique<TrainingData>(std::move(training), options))->set(); });
+  for (DataSet& set : tests) {
+    attempt([&]() -> const DataSet& {
+      check_data_set(set, thread_count());
+      return set;
+    });
+  }
+  if (!problems.empty()) throw Error(problems);
+  return data;
+}
+
+void plan_steps(Run& run, const Sampler& sampler) {
+  const TrainOptions& options = run.options;
+  const Recipe& recipe = options.recipe;
+  run.steps_per_epoch = sampler.steps_per_epoch();
+  run.pairs_per_step = int64_t{sampler.batch()} * sampler.accumulate();
+  // `steps` cuts a run short without changing its rates, so that it can be continued later.
+  const int64_t length = options.epochs > 0 ? options.epochs * run.steps_per_epoch : options.steps;
+  run.total_steps = options.steps > 0 ? std::min(options.steps, length) : length;
+  run.schedule = {.rate = recipe.lr,
+                  .warmup_steps = recipe.warmup,
+                  .decay_every = recipe.cosine ? 0 : recipe.lr_step * run.steps_per_epoch,
+                  .cosine_steps = recipe.cosine ? length : 0};
+  if (run.pairs_per_step < int64_t{recipe.batch} * recipe.accumulate) {
+    run.console.note(fmt::format("The set is small, so a step takes {}", counted(run.pairs_per_step, "pair")));
+  }
+}
+
+// Gives every rank the state of rank 0, which alone needs to see the run's folder.
+int64_t share_start(const Run& run, const Job& job, int64_t steps_done, const std::string& fingerprint) {
+  if (job.size() == 1) return steps_done;
+  if (job.broadcast(fingerprint) != fingerprint) fail("rank {} sees other data than rank 0", job.rank());
+  Backend& backend = backend_for(run.compute.device);
+  backend.restore_kernel_choices(job.broadcast(backend.kernel_choices()));
+  for (const NamedTensor& named : run.step->state()) {
+    std::string bytes(job.leads() ? named.tensor.spec().bytes() : 0, 0);
+    if (job.leads()) named.tensor.read_bytes(bytes.data());
+    assign_bytes(named.tensor, job.broadcast(std::move(bytes)).data());
+  }
+  return std::stoll(job.broadcast(std::to_string(steps_done)));
+}
+
+// Runs the steps from `first` to the end, or until any rank is asked to stop. Gives the steps done.
+int64_t run_steps(const Run& run, const Job& job, Sampler& sampler, TrainingData& data, int64_t first,
+                  Recorder* recorder) {
+  const auto own_pairs = [&](int64_t step, int part) {
+    const std::vector<int64_t> all = sampler.pairs_of(step, part);
+    const auto [begin, end] = job.share_of(sampler.batch());
+    return std::vector(all.begin() + begin, all.begin() + end);
+  };
+  std::vector<uint8_t> planes;
+  std::deque<std::vector<int64_t>> upcoming;
+  int64_t announced = first;
+  for (int64_t step = first; step < run.total_steps; ++step) {
+    for (; announced <= std::min(step + kPrefetchedSteps, run.total_steps - 1); ++announced) {
+      for (int part = 0; part < sampler.accumulate(); ++part)
+        data.prefetch(upcoming.emplace_back(own_pairs(announced, part)));
+    }
+    std::vector<Samples> batches;
+    for (int part = 0; part < sampler.accumulate(); ++part, upcoming.pop_front()) {
+      const std::vector<int64_t>& pairs = upcoming.front();
+      planes.resize(pairs.size() * data.pair_bytes());
+      data.read(pairs, planes);
+      std::vector<uint64_t> keys(pairs.size());
+      std::transform(pairs.begin(), pairs.end(), keys.begin(), [&](uint64_t pair) {
+        return random_key({static_cast<uint64_t>(run.options.recipe.seed), static_cast<uint64_t>(step), pair});
+      });
+      const TensorSpec spec = run.step->input_specs(static_cast<int>(pairs.size()), run.options.model.size)[0];
+      batches.push_back({Tensor::from_bytes(planes.data(), spec), random_keys(keys)});
+    }
+    const double rate = run.schedule.rate_at(step);
+    const Tensor loss = (*run.step)(batches, rate);
+    if (recorder) recorder->add_step(loss, rate);
+    if (job.any(StopRequest::made())) return step + 1;
+  }
+  return run.total_steps;
+}
+
+TrainResult train_network(TrainOptions options, const SeededMaker& make) {
+  check_values(options.recipe.settings());
+  if (options.data.empty() && !options.folders.images.empty() && !options.folders.masks.empty()) options.data = ".";
+  if (options.data.empty() || options.out.empty()) throw UsageError("give --data and --out");
+  if (options.epochs <= 0 && options.steps <= 0) throw UsageError("give --epochs or --steps above 0");
+  const Job& job = Job::current();
+  Run run{std::move(options)};
+  run.console.quiet = run.options.quiet || !job.leads();
+  run.compute = choose_rank_compute(run.options.compute, job);
+  run.options.compute.precision = run.compute.precision();
+  const DeviceScope on(run.compute.device);
+
+  // Whatever can fail quickly comes before the data set is read.
+  DataSet training = scan_data_set(run.options.data, run.options.folders);
+  std::vector<DataSet> sets = scan_test_sets(job.leads() ? run.options.test : Paths{}, run.options.folders);
+  std::optional<RunFolder> folder;
+  std::optional<Checkpoint> checkpoint;
+  if (job.leads()) checkpoint = folder.emplace(run.options.out, run.options.resume).read_checkpoint();
+  run.make_network = [&] { return make(run.options.recipe.seed); };
+  run.network = run.make_network();
+  if (job.leads() && !checkpoint) load_initial_weights(run);
+
+  const std::unique_ptr<TrainingData> data = read_data(run, std::move(training), sets);
+  Sampler sampler(data->count(), run.options.recipe);
+  if (job.size() > sampler.batch()) {
+    throw UsageError(
+        fmt::format("{} ranks are more than the {} of a batch", job.size(), counted(sampler.batch(), "sample")));
+  }
+  plan_steps(run, sampler);
+  Recipe recipe = run.options.recipe;
+  recipe.accumulate = sampler.accumulate();
+  const auto [first_sample, end_sample] = job.share_of(sampler.batch());
+  const int samples = end_sample - first_sample;
+  const Ranks ranks{job.communicator(run.compute.device), static_cast<double>(samples) / sampler.batch()};
+  run.step = std::make_unique<TrainingStep>(*run.network, recipe, run.compute, ranks);
+  run.console.note(fmt::format("Training {} on {}{}: {}, {} an epoch", run.options.model.config.model,
+                               to_string(run.compute), job.size() > 1 ? fmt::format(", {} ranks", job.size()) : "",
+                               counted(run.total_steps, "step"), run.steps_per_epoch));
+
+  std::optional<Judge> judge;
+  Metadata identity;
+  History history;
+  if (job.leads()) {
+    if (!sampler.held_out().empty()) {
+      DataSet& held_out = *sets.insert(sets.begin(), {.name = kHeldOut, .coding = data->set().coding});
+      for (const int64_t pair : sampler.held_out()) held_out.pairs.push_back(data->set().pairs[pair]);
+    }
+    identity = run_identity(run, data->fingerprint(), job.size());
+    identity.merge(judge.emplace(run, std::move(sets), data->set()).digests());
+  }
+  if (checkpoint) {
+    check_continues(run, identity, *checkpoint);
+    NamedTensors state = run.step->state();
+    for (const NamedTensor& named : judge->state()) state.push_back(named);
+    load_state(state, checkpoint->file);
+    backend_for(run.compute.device).restore_kernel_choices(checkpoint->file.metadata["kernel_choices"]);
+    history = std::move(checkpoint->history);
+    checkpoint.reset();
+  }
+  const int64_t first = share_start(run, job, history.steps(), data->fingerprint());
+  if (first < run.total_steps) {
+    require_batch_fits(sampler.batch(), [&](int batch) {
+      const int own = batch == sampler.batch() ? samples : (batch + job.size() - 1) / job.size();
+      run.step->program().reserve(run.step->input_specs(own, run.options.model.size));
+    });
+  }
+
+  const StopRequest stop_request;
+  std::optional<Recorder> recorder;
+  if (job.leads()) recorder.emplace(run, *folder, *judge, identity, std::move(history));
+  const int64_t steps = run_steps(run, job, sampler, *data, first, recorder ? &*recorder : nullptr);
+  TrainResult result = recorder ? recorder->finish() : TrainResult{.steps = steps};
+  // No rank may leave, and so end the job, before rank 0 has saved.
+  result.interrupted = job.any(result.interrupted);
+  return result;
+}
+
+}  // namespace
+
+Table TrainResult::table() const {
+  Table table{.columns = {{"dataset"}}, .group_column = 0};
+  for (const Column& column : score_columns()) table.columns.push_back(column);
+  for (const SetScores& set : scores) {
+    table.rows.push_back({set.dataset});
+    for (const Cell& cell : score_cells(set.scores)) table.rows.back().push_back(cell);
+  }
+  return table;
+}
+
+TrainResult train(const TrainOptions& options) {
+  TrainOptions settled = options;
+  settled.model.validate();
+  const ModelConfig config = settled.model.config;
+  if (!settled.init.empty()) {
+    settled.backbone_weights.clear();
+  } else if (settled.backbone_weights.empty()) {
+    settled.backbone_weights = config.backbone_info().hub_id;
+  }
+  return train_network(settled, [&](uint64_t seed) { return make_network(config, seed); });
+}
+
+TrainResult train(const TrainOptions& options, const NetworkMaker& make) {
+  TrainOptions settled = options;
+  settled.model = {{.model = kCustomModel}, options.model.size};
+  if (settled.model.size < 1) throw UsageError("size must be 1 or more");
+  return train_network(settled, [&](uint64_t seed) { return make(ModulePath(seed)); });
+}
+
+}  // namespace fovea
