@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <numeric>
 
+#include "fovea/apps/profile.h"
+#include "fovea/base/console.h"
 #include "fovea/metrics/report/table.h"
 #include "fovea/models/counts.h"
 #include "fovea/ops/ops.h"
 #include "fovea/runtime/runtime.h"
-#include "fovea/base/console.h"
-#include "fovea/apps/profile.h"
 #include "fovea/training/training_step.h"
 
 namespace fovea {

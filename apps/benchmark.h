@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "fovea/training/options.h"
 #include "fovea/inference/predictor.h"
+#include "fovea/training/options.h"
 
 namespace fovea {
 

@@ -3,18 +3,18 @@
 #include <algorithm>
 #include <set>
 
+#include "fovea/apps/benchmark.h"
+#include "fovea/base/console.h"
+#include "fovea/base/file.h"
 #include "fovea/data/image/image_file.h"
 #include "fovea/data/listing.h"
-#include "fovea/base/file.h"
+#include "fovea/inference/scoring.h"
 #include "fovea/metrics/report/page.h"
 #include "fovea/metrics/report/report.h"
 #include "fovea/metrics/results.h"
 #include "fovea/models/counts.h"
 #include "fovea/runtime/runtime.h"
-#include "fovea/apps/benchmark.h"
-#include "fovea/base/console.h"
 #include "fovea/training/options.h"
-#include "fovea/inference/scoring.h"
 
 namespace fovea {
 namespace {

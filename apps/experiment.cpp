@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <cctype>
 
-#include "fovea/base/file.h"
-#include "fovea/runtime/ranks.h"
 #include "fovea/base/config_file.h"
 #include "fovea/base/console.h"
+#include "fovea/base/file.h"
+#include "fovea/base/text.h"
+#include "fovea/runtime/ranks.h"
 #include "fovea/training/identity.h"
 #include "fovea/training/run_folder.h"
 #include "fovea/training/run_report.h"
-#include "fovea/base/text.h"
 #include "fovea/training/train.h"
 
 namespace fovea {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "fovea/metrics/report/table.h"
 #include "fovea/base/settings.h"
+#include "fovea/metrics/report/table.h"
 
 namespace fovea {
 

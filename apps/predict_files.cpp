@@ -1,10 +1,10 @@
 #include "fovea/apps/predict_files.h"
 
-#include "fovea/data/augment.h"
 #include "fovea/apps/prediction_files.h"
+#include "fovea/base/console.h"
+#include "fovea/data/augment.h"
 #include "fovea/data/image/saliency.h"
 #include "fovea/metrics/report/feature_picture.h"
-#include "fovea/base/console.h"
 
 namespace fovea {
 namespace {

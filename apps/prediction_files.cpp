@@ -6,10 +6,10 @@
 #include <optional>
 #include <set>
 
+#include "fovea/base/error.h"
+#include "fovea/base/text.h"
 #include "fovea/data/image/image_file.h"
 #include "fovea/data/listing.h"
-#include "fovea/base/text.h"
-#include "fovea/base/error.h"
 
 namespace fovea {
 namespace {

@@ -67,7 +67,7 @@ void check_value(const Setting& setting) {
                                        bounded ? fmt::format(" and at most {}", setting.max) : "", *value));
         } else if constexpr (std::is_same_v<T, std::string>) {
           const std::string& choices = setting.hint;
-          if (choices.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789|") != std::string::npos) return;
+          if (choices.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789|_-") != std::string::npos) return;
           if (value->find('|') == std::string::npos &&
               ('|' + choices + '|').find('|' + *value + '|') != std::string::npos)
             return;

@@ -9,9 +9,9 @@
 #include <memory>
 #include <thread>
 
+#include "fovea/base/error.h"
 #include "fovea/cuda/disk_cache.h"
 #include "fovea/cuda/library.h"
-#include "fovea/base/error.h"
 
 namespace fovea::cuda {
 namespace {

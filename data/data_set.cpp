@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <atomic>
 
+#include "fovea/base/error.h"
+#include "fovea/base/text.h"
 #include "fovea/data/findings.h"
 #include "fovea/data/image/image_file.h"
 #include "fovea/data/listing.h"
 #include "fovea/data/workers.h"
-#include "fovea/base/text.h"
-#include "fovea/base/error.h"
 
 namespace fovea {
 namespace {

@@ -5,8 +5,8 @@
 #include <set>
 #include <tuple>
 
-#include "fovea/base/text.h"
 #include "fovea/base/error.h"
+#include "fovea/base/text.h"
 
 namespace fovea {
 namespace {

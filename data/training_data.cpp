@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "fovea/base/error.h"
 #include "fovea/data/image/image_file.h"
 #include "fovea/data/workers.h"
-#include "fovea/base/error.h"
 
 namespace fovea {
 namespace {

@@ -15,9 +15,9 @@ constexpr const char* kVersionKey = "fovea_format";
 
 Settings ModelSpec::settings() {
   return {
-      {"model", &config.model, "pasnet|paanet", "The network"},
+      {"model", &config.model, networks().names("|"), "The network"},
       {"backbone", &config.backbone, "NAME",
-       "As timm names it; by default pvt_v2_b2 for PASNet and resnext101_32x8d for PAANet"},
+       "By default pvt_v2_b2 for PASNet and resnext101_32x8d for PAANet. One of " + backbones().names(", ")},
       {"size", &size, "N", "The side that photos are resized to, a multiple of 32", 1, kMaxImageSize},
       {"asfm", &config.asfm, "", "PASNet's semantic fusion modules"},
       {"srm", &config.srm, "", "PASNet's self-refinement module"},
@@ -34,7 +34,7 @@ void ModelSpec::validate() {
   try {
     config.validate();
     validate_image_size(size);
-    config.backbone = config.backbone_info().name;
+    if (config.has_backbone()) config.backbone = config.backbone_info().name;
   } catch (const Error& error) {
     throw UsageError(error.what());
   }

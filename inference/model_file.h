@@ -3,9 +3,9 @@
 #include <filesystem>
 #include <memory>
 
-#include "fovea/models/config.h"
 #include "fovea/base/console.h"
 #include "fovea/base/settings.h"
+#include "fovea/models/config.h"
 
 // model.safetensors: a network's tensors, with metadata from which the network can be built.
 

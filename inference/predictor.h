@@ -5,8 +5,8 @@
 
 #include "fovea/compiler/compile.h"
 #include "fovea/data/image/image.h"
-#include "fovea/runtime/compute.h"
 #include "fovea/inference/model_file.h"
+#include "fovea/runtime/compute.h"
 
 namespace fovea {
 

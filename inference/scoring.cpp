@@ -2,9 +2,9 @@
 
 #include <set>
 
+#include "fovea/base/text.h"
 #include "fovea/data/image/image_file.h"
 #include "fovea/data/listing.h"
-#include "fovea/base/text.h"
 
 namespace fovea {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "fovea/metrics/evaluation.h"
 #include "fovea/inference/predictor.h"
+#include "fovea/metrics/evaluation.h"
 
 namespace fovea {
 

@@ -6,9 +6,9 @@
 #include <cstdlib>
 #include <optional>
 
-#include "fovea/io/download.h"
-#include "fovea/base/file.h"
 #include "fovea/base/error.h"
+#include "fovea/base/file.h"
+#include "fovea/io/download.h"
 
 // A repository's folder in the cache holds blobs/SHA256, the link snapshots/COMMIT/FILE to it, and the commit's name
 // in refs/main. They are written in that order, so whatever can be reached is whole.

@@ -5,11 +5,11 @@
 #include <deque>
 #include <memory>
 
+#include "fovea/base/error.h"
+#include "fovea/base/text.h"
 #include "fovea/data/findings.h"
 #include "fovea/data/listing.h"
 #include "fovea/data/workers.h"
-#include "fovea/base/text.h"
-#include "fovea/base/error.h"
 
 namespace fovea {
 namespace {

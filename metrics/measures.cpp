@@ -8,9 +8,9 @@
 #include <limits>
 #include <numeric>
 
+#include "fovea/base/error.h"
 #include "fovea/data/image/mask.h"
 #include "fovea/metrics/weighted_f.h"
-#include "fovea/base/error.h"
 
 namespace fovea {
 namespace {

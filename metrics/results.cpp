@@ -4,11 +4,11 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "fovea/base/error.h"
 #include "fovea/base/file.h"
+#include "fovea/base/text.h"
 #include "fovea/metrics/report/escape.h"
 #include "fovea/metrics/report/report.h"
-#include "fovea/base/text.h"
-#include "fovea/base/error.h"
 
 namespace fovea {
 namespace {

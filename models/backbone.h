@@ -4,18 +4,23 @@
 #include <string>
 #include <vector>
 
+#include "fovea/base/registry.h"
+#include "fovea/models/stored_names.h"
 #include "fovea/nn/module.h"
 
 namespace fovea {
 
-// An ImageNet network without its classifier, with timm's tensor names.
+// A pretrained network without its classifier, with timm's tensor names.
 class Backbone : public Module {
  public:
   using Module::Module;
 
-  // Feature maps down to stride 32, finest first: four from PVTv2, five from the others.
+  // One feature map for each level, finest first. Each has half the side of the one before, and the last has 1/32 of
+  // the image's.
   Tensors operator()(const Tensor& image) const;
+  // The channels of each level.
   const std::vector<int64_t>& widths() const { return widths_; }
+  int levels() const { return static_cast<int>(widths_.size()); }
 
   // All weights, or none and an error. A classifier and prefixes such as "module." are dropped.
   void load(const Safetensors& file) const;
@@ -30,27 +35,20 @@ class Backbone : public Module {
   virtual Tensors forward(const Tensor& image) const = 0;
 };
 
-enum class BackboneFamily { pvt, resnet, vgg };
-
 struct BackboneOptions {
-  double drop_path = 0;  // PVTv2's, in its last block
-  int stem_stride = 2;   // ResNet's and ResNeXt's
+  double drop_path = 0;  // the rate in PVTv2's last block
+  int stem_stride = 2;   // of the first convolution in ResNet and ResNeXt
 };
 
 struct BackboneInfo {
-  std::string name;    // timm's
-  std::string hub_id;  // of its ImageNet weights
-  BackboneFamily family;
+  std::string name;    // what --backbone takes
+  std::string hub_id;  // of its pretrained weights; if it is empty, training needs --backbone-weights
   std::function<std::shared_ptr<Backbone>(const ModulePath&, const BackboneOptions&)> make;
+  bool has_stem_stride = false;  // whether `make` honours that option
 };
 
-const std::vector<BackboneInfo>& known_backbones();
-// For an unknown name, the error lists the known ones.
-const BackboneInfo& find_backbone(const std::string& name);
-
-// Fails if two tensors would get one name.
-StoredTensors renamed(const StoredTensors& tensors, const std::function<std::string(std::string)>& new_name);
-// Drops what DataParallel and torch.compile put before every name.
-StoredTensors without_wrapper_prefixes(const StoredTensors& tensors);
+// Every backbone that the executables and model files can name.
+Registry<BackboneInfo>& backbones();
+inline const BackboneInfo& find_backbone(const std::string& name) { return backbones().at(name); }
 
 }  // namespace fovea

@@ -5,19 +5,33 @@
 
 namespace fovea {
 
+Registry<NetworkInfo>& networks() {
+  static Registry<NetworkInfo> table("model", {
+      {"pasnet", construct<PasNet>, "pvt_v2_b2", 4},
+      {"paanet", construct<PaaNet>, "resnext101_32x8d", 5, {{"batch", "8"}, {"lr-step", "7"}, {"epochs", "10"}}},
+  });
+  return table;
+}
+
+bool ModelConfig::has_backbone() const { return !networks().at(model).backbone.empty(); }
+
 const BackboneInfo& ModelConfig::backbone_info() const {
-  return find_backbone(!backbone.empty() ? backbone : model == "paanet" ? "resnext101_32x8d" : "pvt_v2_b2");
+  if (!has_backbone()) fail("{} has no backbone", model);
+  return find_backbone(backbone.empty() ? networks().at(model).backbone : backbone);
 }
 
 void ModelConfig::validate() const {
-  if (model != "pasnet" && model != "paanet") fail("unknown model \"{}\"; choose pasnet or paanet", model);
-  const BackboneInfo& info = backbone_info();
-  if (model == "paanet" && info.family != BackboneFamily::resnet) {
-    fail("paanet needs a ResNet or ResNeXt backbone, such as resnet50, not {}", info.name);
-  }
   if (!(drop_path >= 0 && drop_path < 1)) fail("drop-path must be at least 0 and below 1, not {}", drop_path);
   if (order < 1 || order > kMaxOrder) fail("the order must be from 1 to {}, not {}", kMaxOrder, order);
   if (stem_stride != 1 && stem_stride != 2) fail("the stem stride must be 1 or 2, not {}", stem_stride);
+  if (!has_backbone() && backbone.empty()) return;
+  const BackboneInfo& info = backbone_info();
+  const NetworkInfo& network = networks().at(model);
+  // Weights are lazy, so building a backbone to count its levels computes nothing.
+  if (const int levels = info.make(ModulePath(), {})->levels(); levels < network.levels) {
+    fail("{} needs a backbone with {} levels, such as {}, but {} has {}", model, network.levels, network.backbone,
+         info.name, levels);
+  }
 }
 
 void validate_image_size(int64_t size) {
@@ -31,8 +45,7 @@ void validate_image_size(int64_t size) {
 
 std::unique_ptr<Network> make_network(const ModelConfig& config, uint64_t seed) {
   config.validate();
-  if (config.model == "paanet") return std::make_unique<PaaNet>(ModulePath(seed), config);
-  return std::make_unique<PasNet>(ModulePath(seed), config);
+  return networks().at(config.model).make(ModulePath(seed), config);
 }
 
 }  // namespace fovea

@@ -1,6 +1,6 @@
 #include "fovea/models/network.h"
 
-#include "fovea/nn/losses.h"
+#include "fovea/models/losses.h"
 #include "fovea/ops/pointwise.h"
 
 namespace fovea {
@@ -23,9 +23,7 @@ Tensors Network::operator()(const Tensor& image) const {
 }
 
 Tensor Network::loss(const Tensors& logits, const Tensor& mask) const {
-  Tensor total = bce_loss(logits.at(0), mask);
-  for (size_t i = 1; i < logits.size(); ++i) total = total + bce_loss(logits[i], mask);
-  return total;
+  return losses().at("bce")(logits, mask);
 }
 
 void Network::load(const Safetensors& file) const {

@@ -27,8 +27,11 @@ PaaNet::PaaNet(const ModulePath& at, const ModelConfig& config)
     : Network(at),
       backbone_(config.backbone_info().make(at / "backbone", {.stem_stride = config.stem_stride})),
       fuse_(at / "fuse", kLevels) {
+  if (config.stem_stride != 2 && !config.backbone_info().has_stem_stride) {
+    fail("the stem stride of {} cannot be changed", config.backbone_info().name);
+  }
   if (config.frozen) backbone_->freeze();
-  const std::vector<int64_t>& widths = backbone_->widths();
+  const std::vector<int64_t> widths(backbone_->widths().end() - kLevels, backbone_->widths().end());
   for (int i = 0; i < kLevels; ++i) {
     const bool has_coarser = i + 1 < kLevels;
     fp_.emplace_back(at / "fp" / i, widths[has_coarser ? i + 1 : i], widths[i], has_coarser);
@@ -41,6 +44,7 @@ PaaNet::PaaNet(const ModulePath& at, const ModelConfig& config)
 
 Tensors PaaNet::forward(const Tensor& image) const {
   Tensors maps = (*backbone_)(image);  // equation 1
+  maps.erase(maps.begin(), maps.end() - kLevels);
   maps.back() = fp_.back()(maps.back());
   for (int i = kLevels - 2; i >= 0; --i) maps[i] = fp_[i](maps[i + 1]) + maps[i];  // equation 2
 

@@ -1,17 +1,27 @@
 #include "fovea/models/pasnet.h"
 
-#include "fovea/nn/losses.h"
+#include "fovea/models/losses.h"
 #include "fovea/ops/ops.h"
 
 namespace fovea {
+namespace {
+
+const std::vector<int64_t> kPaperWidths = {64, 128, 320, 512};
+
+// The decoder takes its widths from the backbone if they are the paper's, or those scaled by one factor.
+bool in_paper_proportions(const std::vector<int64_t>& widths) {
+  return std::equal(widths.begin(), widths.end(), kPaperWidths.begin(),
+                    [&](int64_t width, int64_t paper) { return width * kPaperWidths[0] == paper * widths[0]; });
+}
+
+}  // namespace
 
 PasNet::PasNet(const ModulePath& at, const ModelConfig& config)
     : Network(at), backbone_(config.backbone_info().make(at / "backbone", {.drop_path = config.drop_path})) {
   std::vector<int64_t> widths(backbone_->widths().end() - 4, backbone_->widths().end());
-  if (config.backbone_info().family != BackboneFamily::pvt) {
-    const std::vector<int64_t> adapted = {64, 128, 320, 512};
-    for (int i = 0; i < 4; ++i) adapters_.emplace_back(at / "adapters" / i, widths[i], adapted[i], k1x1);
-    widths = adapted;
+  if (!in_paper_proportions(widths)) {
+    for (int i = 0; i < 4; ++i) adapters_.emplace_back(at / "adapters" / i, widths[i], kPaperWidths[i], k1x1);
+    widths = kPaperWidths;
   }
   if (config.asfm) {
     asfm_.emplace(at / "asfm", widths[2], widths[3]);
@@ -55,9 +65,7 @@ Tensors PasNet::forward(const Tensor& image) const {
 
 // Equations 17 and 18, on every map.
 Tensor PasNet::loss(const Tensors& logits, const Tensor& mask) const {
-  Tensor total = Network::loss(logits, mask);
-  for (const Tensor& side : logits) total = total + iou_loss(side, mask);
-  return total;
+  return losses().at("bce-iou")(logits, mask);
 }
 
 }  // namespace fovea

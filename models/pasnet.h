@@ -17,7 +17,7 @@ class PasNet final : public Network {
   Tensors forward(const Tensor& image) const override;
 
   std::shared_ptr<Backbone> backbone_;
-  std::vector<ConvBnRelu> adapters_;  // from a convolutional backbone's widths to PVTv2's
+  std::vector<ConvBnRelu> adapters_;  // from the backbone's widths to the paper's, where they are needed
   std::optional<Asfm> asfm_;
   std::optional<Conv2d> coarse_head_;
   std::vector<Srm> srm_;

@@ -19,40 +19,17 @@ std::string timm_name(std::string name) {
     replace_start(fmt::format("encoder.layers.{}.patch_embedding.", i), embedding);
     replace_start(fmt::format("encoder.layers.{}.", i), stage);
   }
-  const std::pair<std::string_view, std::string_view> parts[] = {
+  return replaced(name, {
       {".dwconv.dwconv.", ".dwconv."}, {".layer_norm.", ".norm."}, {".layer_norm_1.", ".norm1."},
       {".layer_norm_2.", ".norm2."},   {".attention.", ".attn."},  {".query.", ".q."},
-      {".spatial_reduction.", ".sr."}, {".dense1.", ".fc1."},      {".dense2.", ".fc2."}};
-  for (const auto& [from, to] : parts) {
-    if (const size_t at = name.find(from); at != std::string::npos) name.replace(at, from.size(), to);
-  }
-  return name;
-}
-
-// What cannot be joined stays, and loading then lists it.
-void join_keys_and_values(StoredTensors& tensors) {
-  constexpr std::string_view kKey = ".attn.key.";
-  for (const auto& [name, keys] : StoredTensors(tensors)) {
-    const size_t at = name.find(kKey);
-    if (at == std::string::npos) continue;
-    const auto values = tensors.find(std::string(name).replace(at, kKey.size(), ".attn.value."));
-    const std::string joined = std::string(name).replace(at, kKey.size(), ".attn.kv.");
-    if (values == tensors.end() || values->second.type != keys.type || values->second.shape != keys.shape ||
-        keys.shape.rank() == 0 || keys.bytes.empty() || tensors.contains(joined)) {
-      continue;
-    }
-    tensors[joined] = StoredTensor::owning(keys.type, keys.shape.with(0, 2 * keys.shape[0]),
-                                           std::string(keys.bytes).append(values->second.bytes));
-    tensors.erase(values);
-    tensors.erase(name);
-  }
+      {".spatial_reduction.", ".sr."}, {".dense1.", ".fc1."},      {".dense2.", ".fc2."}});
 }
 
 }  // namespace
 
 StoredTensors PvtV2::adopt(StoredTensors tensors) const {
   tensors = renamed(Backbone::adopt(std::move(tensors)), timm_name);
-  join_keys_and_values(tensors);
+  join_stored(tensors, {".attn.key.", ".attn.value."}, ".attn.kv.");
   return tensors;
 }
 

@@ -56,6 +56,12 @@ ModulePath ModulePath::operator/(const std::string& name) const {
   return child;
 }
 
+ModulePath ModulePath::beside(const std::string& name) const {
+  ModulePath sibling = *this;
+  sibling.text_ = text_.substr(0, text_.rfind('.') + 1) + name;  // With no dot, npos + 1 is 0.
+  return sibling;
+}
+
 NamedTensors Module::state() const {
   return at_.registry_->select(path(), [](const auto& /*entry*/) { return true; });
 }

@@ -20,6 +20,8 @@ class ModulePath {
 
   ModulePath operator/(const std::string& name) const;
   ModulePath operator/(size_t index) const { return *this / std::to_string(index); }
+  // The path with its last name replaced: beside "encoder.backbone" lies "encoder.neck".
+  ModulePath beside(const std::string& name) const;
 
  private:
   friend class Module;

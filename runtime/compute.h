@@ -3,8 +3,8 @@
 #include <functional>
 #include <string>
 
-#include "fovea/compiler/backend.h"
 #include "fovea/base/settings.h"
+#include "fovea/compiler/backend.h"
 
 namespace fovea {
 

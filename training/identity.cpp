@@ -2,8 +2,8 @@
 
 #include <set>
 
-#include "fovea/base/text.h"
 #include "fovea/base/config_file.h"
+#include "fovea/base/text.h"
 
 namespace fovea {
 namespace {

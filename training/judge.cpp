@@ -1,9 +1,9 @@
 #include "fovea/training/judge.h"
 
+#include "fovea/base/stop_request.h"
 #include "fovea/compiler/assign.h"
 #include "fovea/data/image/image_file.h"
 #include "fovea/inference/scoring.h"
-#include "fovea/base/stop_request.h"
 
 namespace fovea {
 namespace {

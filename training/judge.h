@@ -1,8 +1,8 @@
 #pragma once
 
+#include "fovea/inference/predictor.h"
 #include "fovea/metrics/report/page.h"
 #include "fovea/training/history.h"
-#include "fovea/inference/predictor.h"
 #include "fovea/training/run.h"
 #include "fovea/training/train.h"
 

@@ -1,11 +1,14 @@
 #include "fovea/training/options.h"
 
+#include "fovea/models/losses.h"
+
 namespace fovea {
 
 Settings Recipe::settings() {
   return {
       {"batch", &batch, "N", "Pairs in a batch, over all ranks; 8 for PAANet", 1, 1 << 20},
       {"optimizer", &optimizer, "adam|adamw|sgd", "The update rule"},
+      {"loss", &loss, "own|" + losses().names("|"), "What is minimised on each map; own is the network's paper's"},
       {"lr", &lr, "X", "The learning rate"},
       {"lr-step", &lr_step, "EPOCHS", "Divide the rate by ten this often, or with 0 never; 7 for PAANet"},
       {"weight-decay", &weight_decay, "X", "L2 weight decay; adamw decouples it"},
@@ -33,11 +36,7 @@ Settings folder_settings(DataFolders& folders) {
 TrainOptions TrainOptions::paper(const std::string& model) {
   TrainOptions options;
   options.model.config.model = model;
-  if (model == "paanet") {
-    options.recipe.batch = 8;
-    options.recipe.lr_step = 7;
-    options.epochs = 10;
-  }
+  for (const auto& [flag, value] : networks().at(model).defaults) apply_assignments(options.settings(), {{flag, {value}}});
   return options;
 }
 

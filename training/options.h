@@ -1,8 +1,8 @@
 #pragma once
 
 #include "fovea/data/data_set.h"
-#include "fovea/runtime/compute.h"
 #include "fovea/inference/model_file.h"
+#include "fovea/runtime/compute.h"
 
 namespace fovea {
 
@@ -25,6 +25,7 @@ struct Recipe {
   double clip = 0;
   int accumulate = 1;
   double ema = 0;
+  std::string loss = "own";  // a name in `losses()`, or "own" for the network's `loss`
 
   Settings settings();
 };
@@ -51,7 +52,7 @@ struct TrainOptions {
   double cache_gib = 4;
   bool quiet = false;
 
-  // The paper's recipe for "pasnet" or "paanet".
+  // The defaults of a network in `networks()`: for "pasnet" and "paanet", their papers' recipes.
   static TrainOptions paper(const std::string& model);
   // The paper's recipe, changed by the model flags in the `init` file and then by `assignments`.
   static TrainOptions from(const Assignments& assignments);

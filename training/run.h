@@ -2,8 +2,8 @@
 
 #include <functional>
 
-#include "fovea/optim/schedule.h"
 #include "fovea/base/console.h"
+#include "fovea/optim/schedule.h"
 #include "fovea/training/training_step.h"
 
 namespace fovea {

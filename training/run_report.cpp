@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "fovea/data/listing.h"
 #include "fovea/base/file.h"
+#include "fovea/data/listing.h"
 #include "fovea/metrics/results.h"
 
 namespace fovea {

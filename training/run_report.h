@@ -1,8 +1,8 @@
 #pragma once
 
+#include "fovea/base/settings.h"
 #include "fovea/metrics/report/page.h"
 #include "fovea/training/history.h"
-#include "fovea/base/settings.h"
 
 namespace fovea {
 

@@ -4,17 +4,17 @@
 #include <deque>
 #include <thread>
 
+#include "fovea/base/stop_request.h"
+#include "fovea/base/text.h"
 #include "fovea/compiler/assign.h"
 #include "fovea/data/training_data.h"
+#include "fovea/inference/scoring.h"
 #include "fovea/metrics/results.h"
 #include "fovea/runtime/ranks.h"
 #include "fovea/runtime/runtime.h"
 #include "fovea/training/identity.h"
 #include "fovea/training/recorder.h"
 #include "fovea/training/sampler.h"
-#include "fovea/inference/scoring.h"
-#include "fovea/base/text.h"
-#include "fovea/base/stop_request.h"
 
 namespace fovea {
 namespace {
@@ -246,7 +246,7 @@ TrainResult train(const TrainOptions& options) {
   const ModelConfig config = settled.model.config;
   if (!settled.init.empty()) {
     settled.backbone_weights.clear();
-  } else if (settled.backbone_weights.empty()) {
+  } else if (settled.backbone_weights.empty() && config.has_backbone()) {
     settled.backbone_weights = config.backbone_info().hub_id;
   }
   return train_network(settled, [&](uint64_t seed) { return make_network(config, seed); });

@@ -5,6 +5,7 @@
 #include "fovea/autograd/grad.h"
 #include "fovea/compiler/assign.h"
 #include "fovea/data/augment.h"
+#include "fovea/models/losses.h"
 #include "fovea/ops/ops.h"
 
 namespace fovea {
@@ -93,7 +94,8 @@ Tensor TrainingStep::trace_batch(const Samples& samples, const Tensor& rate) {
   const Tensors logits = network_(batch.image);
   const Tensor own_loss = [&] {
     const Scope scope("loss");
-    return reshape(network_.loss(logits, batch.mask), {}) * ranks_.share;
+    const Tensor mean_loss = recipe_.loss == "own" ? network_.loss(logits, batch.mask) : losses().at(recipe_.loss)(logits, batch.mask);
+    return reshape(mean_loss, {}) * ranks_.share;
   }();
   const Tensors own_gradients = grad(own_loss, network_.parameters());
 

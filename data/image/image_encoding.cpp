@@ -6,9 +6,9 @@
 #include <cstdlib>
 #include <memory>
 
-#include "fovea/data/image/image_file.h"
-#include "fovea/base/file.h"
 #include "fovea/base/error.h"
+#include "fovea/base/file.h"
+#include "fovea/data/image/image_file.h"
 
 namespace {
 

@@ -5,9 +5,9 @@
 #include <cstdlib>
 #include <memory>
 
-#include "fovea/data/image/image_header.h"
-#include "fovea/base/file.h"
 #include "fovea/base/error.h"
+#include "fovea/base/file.h"
+#include "fovea/data/image/image_header.h"
 
 #ifdef FOVEA_WEBP
 #include <webp/decode.h>

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "fovea/data/image/image.h"
 #include "fovea/base/error.h"
+#include "fovea/data/image/image.h"
 
 namespace fovea {
 namespace {

@@ -5,10 +5,10 @@
 #include <numbers>
 #include <random>
 
+#include "fovea/base/error.h"
+#include "fovea/base/file.h"
 #include "fovea/data/image/image_file.h"
 #include "fovea/data/workers.h"
-#include "fovea/base/file.h"
-#include "fovea/base/error.h"
 
 namespace fovea {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "fovea/data/image/image_file.h"
-#include "fovea/base/file.h"
-#include "fovea/metrics/report/escape.h"
 #include "fovea/base/error.h"
+#include "fovea/base/file.h"
+#include "fovea/data/image/image_file.h"
+#include "fovea/metrics/report/escape.h"
 
 namespace fovea {
 namespace {

@@ -5,9 +5,9 @@
 #include <cmath>
 #include <limits>
 
-#include "fovea/metrics/report/escape.h"
-#include "fovea/base/text.h"
 #include "fovea/base/error.h"
+#include "fovea/base/text.h"
+#include "fovea/metrics/report/escape.h"
 
 namespace fovea {
 namespace {

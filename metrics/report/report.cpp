@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <numeric>
 
+#include "fovea/base/error.h"
+#include "fovea/base/text.h"
 #include "fovea/data/image/image_file.h"
 #include "fovea/metrics/report/page.h"
 #include "fovea/metrics/results.h"
-#include "fovea/base/text.h"
-#include "fovea/base/error.h"
 
 namespace fovea {
 namespace {

@@ -4,9 +4,9 @@
 #include <cmath>
 #include <numeric>
 
-#include "fovea/metrics/report/escape.h"
-#include "fovea/base/text.h"
 #include "fovea/base/error.h"
+#include "fovea/base/text.h"
+#include "fovea/metrics/report/escape.h"
 
 namespace fovea {
 namespace {

@@ -4,13 +4,13 @@
 #include <atomic>
 #include <numeric>
 
+#include "examples/demo/synthetic.h"
+#include "fovea/base/error.h"
+#include "fovea/base/file.h"
 #include "fovea/data/image/image_file.h"
 #include "fovea/data/listing.h"
-#include "examples/demo/synthetic.h"
 #include "fovea/data/training_data.h"
 #include "fovea/data/workers.h"
-#include "fovea/base/file.h"
-#include "fovea/base/error.h"
 #include "tests/data/encoders.h"
 #include "tests/support/scratch_folder.h"
 

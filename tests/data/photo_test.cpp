@@ -6,11 +6,11 @@
 #include <limits>
 #include <random>
 
-#include "fovea/data/image/image_file.h"
 #include "fovea/apps/prediction_files.h"
-#include "fovea/data/image/saliency.h"
-#include "fovea/base/file.h"
 #include "fovea/base/error.h"
+#include "fovea/base/file.h"
+#include "fovea/data/image/image_file.h"
+#include "fovea/data/image/saliency.h"
 #include "tests/data/encoders.h"
 #include "tests/support/scratch_folder.h"
 

@@ -10,8 +10,8 @@
 #include <optional>
 #include <vector>
 
-#include "fovea/base/file.h"
 #include "fovea/base/error.h"
+#include "fovea/base/file.h"
 #include "tests/support/scratch_folder.h"
 
 namespace fovea::testing {

@@ -5,8 +5,8 @@
 #include <cmath>
 #include <future>
 
-#include "fovea/compiler/assign.h"
 #include "fovea/base/file.h"
+#include "fovea/compiler/assign.h"
 #include "fovea/io/state.h"
 #include "fovea/ops/creation.h"
 #include "tests/support/scratch_folder.h"

@@ -2,9 +2,9 @@
 
 #include <doctest/doctest.h>
 
-#include "fovea/data/image/image_file.h"
 #include "examples/demo/synthetic.h"
 #include "fovea/base/file.h"
+#include "fovea/data/image/image_file.h"
 #include "fovea/metrics/results.h"
 #include "tests/support/scratch_folder.h"
 

@@ -3,10 +3,10 @@
 #include <cmath>
 #include <limits>
 
+#include "fovea/base/text.h"
 #include "fovea/data/image/image_file.h"
 #include "fovea/metrics/report/escape.h"
 #include "fovea/metrics/report/feature_picture.h"
-#include "fovea/base/text.h"
 #include "fovea/metrics/report/page.h"
 
 namespace fovea {

@@ -80,7 +80,7 @@ TEST_CASE("the backbones have timm's sizes") {
       {"pvt_v2_b2_li", 22'040'512},     {"pvt_v2_b3", 44'725'696},        {"pvt_v2_b4", 62'043'072},
       {"pvt_v2_b5", 81'443'008},        {"resnet18", 11'176'512},         {"resnet50", 23'508'032},
       {"resnext101_32x4d", 42'128'704}, {"resnext101_32x8d", 86'742'336}, {"vgg16", 14'714'688}};
-  for (const BackboneInfo& info : known_backbones()) {
+  for (const BackboneInfo& info : backbones()) {
     int64_t count = 0;
     for (const Tensor& parameter : info.make(ModulePath(), {})->parameters()) count += parameter.count();
     CHECK_MESSAGE(count == timm.at(info.name), info.name);

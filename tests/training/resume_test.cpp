@@ -4,9 +4,9 @@
 #include <csignal>
 #include <set>
 
+#include "fovea/base/console.h"
 #include "fovea/data/image/image_file.h"
 #include "fovea/ops/random_bits.h"
-#include "fovea/base/console.h"
 #include "fovea/training/history.h"
 #include "tests/training/fixtures.h"
 

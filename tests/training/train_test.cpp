@@ -6,8 +6,8 @@
 #include <set>
 
 #include "fovea/data/image/image_file.h"
-#include "fovea/training/sampler.h"
 #include "fovea/inference/scoring.h"
+#include "fovea/training/sampler.h"
 #include "fovea/training/training_step.h"
 #include "tests/training/fixtures.h"
 
