@@ -21,15 +21,14 @@ Graph Rewriter::run(const Graph& graph, const Rule& rule) {
   }
 
   for (Node* node : graph.nodes) {
-    Tensors& outputs = replacements_[node];
-    if (node->evaluated()) {
-      outputs = node->output_tensors();
-      continue;
-    }
+    if (node->evaluated()) replacements_[node] = node->output_tensors();
+  }
+  for (Node* node : graph.nodes) {
+    if (node->evaluated()) continue;
     Tensors inputs;
     for (const Value& input : node->inputs) inputs.push_back(rebuilt(input));
     const Scope scope = Scope::resume(node->scope);
-    outputs = rule(*node, inputs);
+    Tensors outputs = rule(*node, inputs);
     if (outputs.empty()) {
       if (!node->primitive) fail("a tensor that was made inside `compile` was used outside it");
       outputs = apply_all(node->primitive, inputs);
@@ -41,6 +40,7 @@ Graph Rewriter::run(const Graph& graph, const Rule& rule) {
       }
       readers_[outputs[i].value()] += old_readers[node->output(i)];
     }
+    replacements_[node] = std::move(outputs);
   }
   readers_.clear();
 

@@ -31,6 +31,7 @@ class Rewriter {
 
   // During `run`: what has become of a value of the old graph that comes before the present node.
   Tensor rebuilt(const Value& value) const { return replacements_.at(value.node.get())[value.output]; }
+  bool has_rebuilt(const Value& value) const { return replacements_.contains(value.node.get()); }
 
  private:
   std::unordered_map<const Node*, Tensors> replacements_;

@@ -10,6 +10,7 @@
 #include "fovea/cpu/parallel.h"
 #include "fovea/cpu/processor_check.h"
 #include "fovea/cpu/simd.h"
+#include "fovea/cpu/table.h"
 
 namespace fovea::cpu {
 
@@ -59,92 +60,6 @@ class HostBuffer final : public Buffer {
 
   void* block_;
 };
-
-class LoweredKernel final : public Primitive {
- public:
-  LoweredKernel(std::string name, std::string attributes, const TensorSpec& output, int64_t multiply_adds,
-                CpuKernel kernel)
-      : name_(std::move(name)),
-        attributes_(std::move(attributes)),
-        output_(output),
-        multiply_adds_(multiply_adds),
-        kernel_(std::move(kernel)) {}
-
-  std::string name() const override { return name_; }
-  std::optional<std::string> attributes() const override { return attributes_; }
-  Specs infer(const Specs& /*inputs*/) const override { return {output_}; }
-  CpuKernel cpu_kernel(const Specs& /*inputs*/) const override { return kernel_; }
-  int64_t multiply_adds(const Specs& /*inputs*/) const override { return multiply_adds_; }
-
- private:
-  std::string name_, attributes_;
-  TensorSpec output_;
-  int64_t multiply_adds_;
-  CpuKernel kernel_;
-};
-
-// Eigen's products serve float64, and everything if FOVEA_CPU_KERNELS is "eigen".
-bool uses_eigen(const Specs& inputs) {
-  const char* setting = std::getenv("FOVEA_CPU_KERNELS");
-  const std::string_view choice = setting ? setting : "";
-  if (!choice.empty() && choice != "eigen") fail("FOVEA_CPU_KERNELS is '{}'; it may be 'eigen' or unset", choice);
-  return !choice.empty() || inputs[0].dtype == DType::float64;
-}
-
-template <typename... Ps, typename Make>
-CpuKernel first_match(const Primitive& primitive, const Make& make) {
-  CpuKernel found;
-  static_cast<void>(
-      ((dynamic_cast<const Ps*>(&primitive) && (found = make(static_cast<const Ps&>(primitive)))) || ...));
-  return found;
-}
-
-CpuKernel find_kernel(const Primitive& primitive, const Specs& inputs) {
-  const auto tuned = [&](const auto& match) { return kernel(match, inputs); };
-  if (CpuKernel own = primitive.cpu_kernel(inputs)) return own;
-  if (CpuKernel found = first_match<Fused, Copy, Concat, RandomUniform, MaxPool, MaxPoolGrad, Resample, AffineWarp>(
-          primitive, tuned)) {
-    return found;
-  }
-  if (inputs.empty()) return nullptr;
-  if (uses_eigen(inputs)) {
-    return first_match<Matmul, ImageConvolution, ConvolutionWeightGrad>(
-        primitive, [&](const auto& match) { return eigen_kernel(match, inputs); });
-  }
-  return first_match<LayerNorm, LayerNormGrad, Moments, Attention, AttentionGrad, Matmul, ConvolutionWeightGrad>(
-      primitive, tuned);
-}
-
-// Gives float32 operands to a product that has no bfloat16 kernel.
-Tensors widened(Tensors inputs) {
-  for (Tensor& input : inputs) input = widen(input);
-  return inputs;
-}
-
-Tensors lower_convolution(const ImageConvolution& convolution, Tensors inputs) {
-  const DType dtype = inputs[0].dtype();
-  const bool plain = uses_eigen(specs_of(inputs));
-  if (!plain && convolution.geometry.is_depthwise()) return {lower_depthwise(convolution, std::move(inputs))};
-  if (dtype == DType::bfloat16 && (plain || !kHasBFloat16Products)) {
-    inputs[1] = cast(inputs[1], dtype);
-    return {cast(apply_one(convolution.with(convolution.epilogue), widened(inputs)), dtype)};
-  }
-  if (plain) return convolution.definition(inputs);
-  // GELU needs more registers than a product has to spare.
-  if (Epilogue rest = convolution.epilogue; std::exchange(rest.activation, Activation::none) == Activation::gelu) {
-    return {fovea::gelu(apply_one(convolution.with(rest), inputs))};
-  }
-  return {lower_dense(convolution, std::move(inputs))};
-}
-
-Tensors lower_weight_grad(const ConvolutionWeightGrad& weight_grad, const Tensors& inputs) {
-  const bool plain = uses_eigen(specs_of(inputs));
-  if (!plain && weight_grad.geometry.is_depthwise()) return {lower_depthwise(weight_grad, inputs)};
-  const bool widens = inputs[0].dtype() == DType::bfloat16 && (plain || !kHasBFloat16Products);
-  if (!widens && weight_grad.dtype != DType::bfloat16) return {};
-  return {cast(apply<ConvolutionWeightGrad>(widens ? widened(inputs) : inputs, weight_grad.geometry, DType::float32),
-               weight_grad.dtype)};
-}
 
 class HostExecutable final : public Executable {
  public:
@@ -203,17 +118,7 @@ class HostBackend final : public Backend {
   std::shared_ptr<Buffer> allocate(size_t bytes) override { return std::make_shared<HostBuffer>(bytes); }
 
   Tensors lower(const Primitive& primitive, const Tensors& inputs) const override {
-    if (const auto* convolution = dynamic_cast<const ImageConvolution*>(&primitive)) {
-      return lower_convolution(*convolution, inputs);
-    }
-    if (const auto* weight_grad = dynamic_cast<const ConvolutionWeightGrad*>(&primitive)) {
-      return lower_weight_grad(*weight_grad, inputs);
-    }
-    if (const auto* product = dynamic_cast<const Matmul*>(&primitive);
-        product && inputs[0].dtype() == DType::bfloat16) {
-      return {cast(apply<Matmul>(widened(inputs), product->options), DType::bfloat16)};
-    }
-    return {};
+    return lower_by_table(primitive, inputs);
   }
 
   bool has_kernel(const Primitive& primitive, const Specs& inputs) const override {
@@ -236,11 +141,6 @@ class HostBackend final : public Backend {
 
 CpuKernel kernel(const Copy& /*copy*/, const Specs& inputs) {
   return [bytes = inputs[0].bytes()](const KernelArgs& args) { copy_bytes(args.outputs[0], args.inputs[0], bytes); };
-}
-
-Tensor apply_kernel(std::string name, std::string attributes, const Tensors& inputs, const TensorSpec& output,
-                    int64_t multiply_adds, CpuKernel kernel) {
-  return apply<LoweredKernel>(inputs, std::move(name), std::move(attributes), output, multiply_adds, std::move(kernel));
 }
 
 std::unique_ptr<Backend> make_backend() {

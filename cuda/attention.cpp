@@ -60,14 +60,14 @@ Tensors without_splitting(Tensors inputs) {
 
 }  // namespace
 
-Tensors lower_attention(const Hardware& hardware, const Attention& attention, const Tensors& inputs) {
+Tensors lower(const Hardware& hardware, const Attention& attention, const Tensors& inputs) {
   const HeadLayout layout(attention.sizes(specs_of(inputs)), HeadLayout::forward);
   if (!layout.fits(hardware, inputs[0])) return {};
   return Lowered::of(attention, inputs, without_splitting(inputs), {inputs[0].spec()},
                      layout.plan(layout.query_tiles()));
 }
 
-Tensors lower_attention_grad(const Hardware& hardware, const AttentionGrad& gradient, const Tensors& inputs) {
+Tensors lower(const Hardware& hardware, const AttentionGrad& gradient, const Tensors& inputs) {
   const HeadLayout layout(gradient.sizes(specs_of(inputs)), HeadLayout::gradient);
   if (!layout.fits(hardware, inputs[0])) return {};
   Tensors operands = without_splitting(inputs);

@@ -102,12 +102,11 @@ Specialization specialize(const Step& step, const char* family, const char* func
   kernel.set("kStride", sizes.stride).set("kPadding", sizes.padding).set("kDilation", sizes.dilation);
   kernel.set("kBias", epilogue.bias ? 2 : -1).type("Bias", epilogue.bias ? step.input_specs[2].dtype : DType::float32);
   kernel.set("kResidual", epilogue.residual ? static_cast<int>(epilogue.residual_index()) : -1);
-  kernel.set("kSlope", epilogue.slope_index())
-      .set("kActivation", static_cast<int>(epilogue.activation) + problem.gelu_gradient);
-  return kernel;
+  kernel.set("kSlope", epilogue.slope_index()).set("kActivation", static_cast<int>(epilogue.activation));
+  return kernel.set("kGeluGradient", problem.gelu_gradient);
 }
 
-Tensors lower_matmul(const Matmul& matmul, const Tensors& inputs) {
+Tensors lower(const Hardware& /*hardware*/, const Matmul& matmul, const Tensors& inputs) {
   const TensorSpec output = matmul.infer(specs_of(inputs))[0];
   if (inputs[0].count() == 0 || inputs[1].count() == 0) return {full(output, 0)};
   const Gemm gemm{.batch = output.shape.with(-1, 1).with(-2, 1).count(),
@@ -125,7 +124,7 @@ Tensors lower_matmul(const Matmul& matmul, const Tensors& inputs) {
   });
 }
 
-Tensors lower_convolution(const Hardware& hardware, const ImageConvolution& convolution, const Tensors& inputs) {
+Tensors lower(const Hardware& hardware, const ImageConvolution& convolution, const Tensors& inputs) {
   const ConvGeometry& sizes = convolution.geometry;
   const Epilogue& epilogue = convolution.epilogue;
   const ConvProblem problem{convolution.transposed() ? Pass::input_grad : Pass::forward, sizes, epilogue};
@@ -155,7 +154,7 @@ Tensors lower_convolution(const Hardware& hardware, const ImageConvolution& conv
   return {epilogue.activation == Activation::gelu ? gelu(linear) : prelu(linear, inputs.back())};
 }
 
-Tensors lower_weight_grad(const Hardware& hardware, const ConvolutionWeightGrad& gradient, const Tensors& inputs) {
+Tensors lower(const Hardware& hardware, const ConvolutionWeightGrad& gradient, const Tensors& inputs) {
   const ConvGeometry& sizes = gradient.geometry;
   const ConvProblem problem{Pass::weight_grad, sizes, {}};
   const TensorSpec output = gradient.infer(specs_of(inputs))[0];

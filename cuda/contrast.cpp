@@ -30,11 +30,11 @@ Tensors for_each_pixel(const char* function, const Primitive& original, const Te
 
 }  // namespace
 
-Tensors lower_contrast(const ContrastOperator& contrast, const Tensors& inputs) {
+Tensors lower(const Hardware& /*hardware*/, const ContrastOperator& contrast, const Tensors& inputs) {
   return for_each_pixel("contrast", contrast, inputs, 1);
 }
 
-Tensors lower_contrast_grad(const Hardware& hardware, const ContrastOperatorGrad& gradient, const Tensors& inputs) {
+Tensors lower(const Hardware& hardware, const ContrastOperatorGrad& gradient, const Tensors& inputs) {
   const Tensors grads = for_each_pixel("contrast_grad", gradient, inputs, 3);
   if (grads.empty()) return {};
   Tensors operands = with_packed_taps({inputs[0], inputs[1], inputs[2]});

@@ -6,7 +6,7 @@
 namespace fovea::cuda {
 
 // Every thread looks at every part, so long lists are joined in groups.
-Tensors lower_concat(const Concat& concat, const Tensors& inputs) {
+Tensors lower(const Hardware& /*hardware*/, const Concat& concat, const Tensors& inputs) {
   constexpr int64_t kMostParts = 32;
   if (inputs.size() <= kMostParts) return {};
   Tensors groups;
@@ -17,7 +17,7 @@ Tensors lower_concat(const Concat& concat, const Tensors& inputs) {
   return {fovea::concat(groups, concat.axis)};
 }
 
-Work plan_concat(const Concat& concat, const Step& step) {
+Work plan(Planner& /*planner*/, const Concat& concat, const Step& step) {
   const TensorSpec& output = step.output_specs[0];
   const int64_t rows = Shape(output.shape.begin(), output.shape.begin() + concat.axis).count();
   int64_t unit = 16;
@@ -31,7 +31,7 @@ Work plan_concat(const Concat& concat, const Step& step) {
   return kernel.set("kWidth", output.bytes() / rows / unit).on_threads(output.bytes() / unit);
 }
 
-Work plan_random(const RandomUniform& random, const Step& step) {
+Work plan(Planner& /*planner*/, const RandomUniform& random, const Step& step) {
   Specialization kernel(step, "filling.cuh", "random_uniform");
   kernel.set("kPerKey", random.shape.count() / step.input_specs[0].shape[0]);
   Work work = kernel.on_threads(random.shape.count());

@@ -16,7 +16,7 @@ elseif(NOT cuda_found)
 endif()
 
 file(GLOB kernel_files CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/kernels/*.cuh)
-list(APPEND kernel_files ${CMAKE_CURRENT_LIST_DIR}/../ops/random_bits.h)
+list(APPEND kernel_files ${PROJECT_SOURCE_DIR}/ops/activation.h ${PROJECT_SOURCE_DIR}/ops/random_bits.h)
 set(embedded ${PROJECT_BINARY_DIR}/generated/kernel_files.cpp)
 add_custom_command(OUTPUT ${embedded}
                    COMMAND ${CMAKE_COMMAND} "-DFILES=${kernel_files}" -DOUTPUT=${embedded}

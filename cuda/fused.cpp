@@ -7,7 +7,8 @@
 
 namespace fovea::cuda {
 
-Work plan_fused(const Hardware& hardware, const Fused& fused, const Step& step) {
+Work plan(Planner& planner, const Fused& fused, const Step& step) {
+  const Hardware& hardware = planner.gpu.hardware();
   const LoopWriter loop(fused, step.input_specs);
   Specialization kernel(step, "fused.cuh", fused.reduces() ? "reduce_elements" : "map_elements");
   loop.write(kernel);
@@ -16,7 +17,8 @@ Work plan_fused(const Hardware& hardware, const Fused& fused, const Step& step) 
   return kernel.reducing({hardware, sums, terms, {.kept_fastest = loop.kept_fastest()}}, loop.sum_bytes());
 }
 
-Work plan_fused_batch(const Hardware& hardware, const FusedBatch& batch, const Step& step) {
+Work plan(Planner& planner, const FusedBatch& batch, const Step& step) {
+  const Hardware& hardware = planner.gpu.hardware();
   const auto smaller = [](const Fused& a, const Fused& b) { return a.space[0] < b.space[0]; };
   const auto largest = std::max_element(batch.loops.begin(), batch.loops.end(), smaller);
   const int64_t inputs_each = step.input_specs.size() / batch.loops.size();

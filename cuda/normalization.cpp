@@ -30,7 +30,7 @@ struct RowLayout {
 
 }  // namespace
 
-Tensors lower_layer_norm(const LayerNorm& norm, const Tensors& inputs) {
+Tensors lower(const Hardware& /*hardware*/, const LayerNorm& norm, const Tensors& inputs) {
   const RowLayout layout(inputs[0].spec());
   if (!layout.fits()) return {};
   const auto plan = [=](Planner& /*planner*/, const Step& step) {
@@ -39,7 +39,7 @@ Tensors lower_layer_norm(const LayerNorm& norm, const Tensors& inputs) {
   return Lowered::of(norm, inputs, inputs, {inputs[0].spec()}, plan, {.input = 0, .outputs = 1});
 }
 
-Tensors lower_layer_norm_grad(const Hardware& hardware, const LayerNormGrad& gradient, const Tensors& inputs) {
+Tensors lower(const Hardware& hardware, const LayerNormGrad& gradient, const Tensors& inputs) {
   const RowLayout layout(inputs[0].spec());
   if (!layout.fits()) return {};
   const int64_t blocks =
@@ -56,7 +56,7 @@ Tensors lower_layer_norm_grad(const Hardware& hardware, const LayerNormGrad& gra
   return {results[0], sum_of_parts(results[1], inputs[1].spec()), sum_of_parts(results[2], inputs[1].spec())};
 }
 
-Tensors lower_moments(const Moments& moments, const Tensors& inputs) {
+Tensors lower(const Hardware& /*hardware*/, const Moments& moments, const Tensors& inputs) {
   if (inputs[0].count() == 0) return {};
   const auto plan = [](Planner& planner, const Step& step) {
     const TensorSpec& x = step.input_specs[0];

@@ -41,9 +41,18 @@ struct PaddedWeights {
   std::vector<Tap> taps;
 };
 
+Work plan_max_pool(const PoolOptions& options, const Step& step) {
+  const bool gradient = step.input_specs.size() == 2;
+  const Shape& pooled = gradient ? step.input_specs[1].shape : step.output_specs[0].shape;
+  Specialization kernel = specialize(step, gradient ? "max_pool_grad" : "max_pool", step.input_specs[0], pooled);
+  kernel.set("kKernel", options.kernel).set("kStride", options.stride).set("kPadding", options.padding);
+  return kernel.on_threads(output_vectors(step));
+}
+
 }  // namespace
 
-Work plan_resample(const Hardware& hardware, const Resample& resample, const Step& step) {
+Work plan(Planner& planner, const Resample& resample, const Step& step) {
+  const Hardware& hardware = planner.gpu.hardware();
   const TensorSpec& input = step.input_specs[0];
   const PaddedWeights rows(resample.weights(input.shape[1], resample.height));
   const PaddedWeights columns(resample.weights(input.shape[2], resample.width));
@@ -58,15 +67,10 @@ Work plan_resample(const Hardware& hardware, const Resample& resample, const Ste
   return work;
 }
 
-Work plan_max_pool(const PoolOptions& options, const Step& step) {
-  const bool gradient = step.input_specs.size() == 2;
-  const Shape& pooled = gradient ? step.input_specs[1].shape : step.output_specs[0].shape;
-  Specialization kernel = specialize(step, gradient ? "max_pool_grad" : "max_pool", step.input_specs[0], pooled);
-  kernel.set("kKernel", options.kernel).set("kStride", options.stride).set("kPadding", options.padding);
-  return kernel.on_threads(output_vectors(step));
-}
+Work plan(Planner& /*planner*/, const MaxPool& pool, const Step& step) { return plan_max_pool(pool.options, step); }
+Work plan(Planner& /*planner*/, const MaxPoolGrad& pool, const Step& step) { return plan_max_pool(pool.options, step); }
 
-Work plan_warp(const AffineWarp& warp, const Step& step) {
+Work plan(Planner& /*planner*/, const AffineWarp& warp, const Step& step) {
   Specialization kernel = specialize(step, "affine_warp", step.input_specs[0], step.output_specs[0].shape);
   return kernel.set("kTransposed", warp.transposed).on_threads(output_vectors(step));
 }

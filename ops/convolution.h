@@ -1,5 +1,6 @@
 #pragma once
 
+#include "fovea/ops/activation.h"
 #include "fovea/tensor/primitive.h"
 
 namespace fovea {
@@ -44,8 +45,6 @@ struct ConvGeometry : ConvOptions {
   bool is_pointwise() const { return taps() == 1 && stride == 1 && padding == 0 && groups == 1; }
 };
 std::string to_string(const ConvGeometry& geometry);
-
-enum class Activation { none, relu, prelu, gelu };
 
 // Work on a convolution's result before it is stored: activation(result + bias + residual). The operands follow the
 // convolution's two, in the order bias, residual, slope. The residual is like the output; the other two have one

@@ -1,11 +1,12 @@
 #pragma once
 
 // activation(result + bias + residual), for the convolutions. P gives each operand's position, or -1.
+// With P::kGeluGradient, it gives GELU's slope at result + bias, times the residual operand.
 
+#include "activation.h"
 #include "attached.cuh"
 
-// The last multiplies GELU's slope by the residual operand, instead of adding that.
-enum class Activation { none, relu, prelu, gelu, gelu_gradient };
+using fovea::Activation;
 
 // The standard normal distribution, of which GELU and its slope are made. erff costs more than a depthwise
 // convolution's own arithmetic, so where the result becomes bfloat16, formula 7.1.26 of Abramowitz and Stegun, which is
@@ -46,11 +47,11 @@ struct Epilogue {
     for (int i = 0; i < kCount; ++i) {
       float& value = values[i];
       if constexpr (P::kBias >= 0) value += bias[i];
-      if constexpr (P::kResidual >= 0 && kActivation != Activation::gelu_gradient) value += residual[i];
+      if constexpr (P::kResidual >= 0 && !P::kGeluGradient) value += residual[i];
       if constexpr (kActivation == Activation::relu) value = value < 0 ? 0 : value;
       if constexpr (kActivation == Activation::prelu) value = value > 0 ? value : value * slope[i];
-      if constexpr (kActivation == Activation::gelu) value *= Normal<T>(value).below;
-      if constexpr (kActivation == Activation::gelu_gradient) {
+      if constexpr (kActivation == Activation::gelu && !P::kGeluGradient) value *= Normal<T>(value).below;
+      if constexpr (P::kGeluGradient != 0) {
         const Normal<T> normal(value);
         value = residual[i] * fmaf(value * normal.kPeak, normal.bell, normal.below);
       }

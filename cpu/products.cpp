@@ -1,0 +1,59 @@
+// Matrix products and convolutions: which family of kernels does each, and in which type.
+
+#include <cstdlib>
+#include <string_view>
+#include <utility>
+
+#include "fovea/cpu/kernels.h"
+#include "fovea/cpu/simd.h"
+
+namespace fovea::cpu {
+namespace {
+
+// Gives float32 operands to a product that has no bfloat16 kernel.
+Tensors widened(Tensors inputs) {
+  for (Tensor& input : inputs) input = widen(input);
+  return inputs;
+}
+
+}  // namespace
+
+bool uses_eigen(const Specs& inputs) {
+  const char* setting = std::getenv("FOVEA_CPU_KERNELS");
+  const std::string_view choice = setting ? setting : "";
+  if (!choice.empty() && choice != "eigen") fail("FOVEA_CPU_KERNELS is '{}'; it may be 'eigen' or unset", choice);
+  return !choice.empty() || inputs[0].dtype == DType::float64;
+}
+
+Tensors lower(const Matmul& matmul, const Tensors& inputs) {
+  if (inputs[0].dtype() != DType::bfloat16) return {};
+  return {cast(apply<Matmul>(widened(inputs), matmul.options), DType::bfloat16)};
+}
+
+Tensors lower(const ImageConvolution& convolution, const Tensors& inputs) {
+  const DType dtype = inputs[0].dtype();
+  const bool plain = uses_eigen(specs_of(inputs));
+  if (!plain && convolution.geometry.is_depthwise()) return {lower_depthwise(convolution, inputs)};
+  if (dtype == DType::bfloat16 && (plain || !kHasBFloat16Products)) {
+    Tensors rounded = inputs;
+    rounded[1] = cast(inputs[1], dtype);
+    return {cast(apply_one(convolution.with(convolution.epilogue), widened(rounded)), dtype)};
+  }
+  if (plain) return convolution.definition(inputs);
+  // GELU needs more registers than a product has to spare.
+  if (Epilogue rest = convolution.epilogue; std::exchange(rest.activation, Activation::none) == Activation::gelu) {
+    return {fovea::gelu(apply_one(convolution.with(rest), inputs))};
+  }
+  return {lower_dense(convolution, inputs)};
+}
+
+Tensors lower(const ConvolutionWeightGrad& weight_grad, const Tensors& inputs) {
+  const bool plain = uses_eigen(specs_of(inputs));
+  if (!plain && weight_grad.geometry.is_depthwise()) return {lower_depthwise(weight_grad, inputs)};
+  const bool widens = inputs[0].dtype() == DType::bfloat16 && (plain || !kHasBFloat16Products);
+  if (!widens && weight_grad.dtype != DType::bfloat16) return {};
+  return {cast(apply<ConvolutionWeightGrad>(widens ? widened(inputs) : inputs, weight_grad.geometry, DType::float32),
+               weight_grad.dtype)};
+}
+
+}  // namespace fovea::cpu
