@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "fovea/apps/command.h"
 #include "fovea/apps/profile.h"
-#include "fovea/base/console.h"
 #include "fovea/metrics/report/table.h"
 #include "fovea/models/counts.h"
 #include "fovea/ops/ops.h"
@@ -115,7 +115,7 @@ std::string benchmark(BenchOptions options) {
   check_values(options.settings());
   options.model.validate();
   const Compute compute = choose_compute(options.compute);
-  Console{}.note("Timing on " + to_string(compute));
+  command_console().note("Timing on " + to_string(compute));
   const DeviceScope on(compute.device);
   const std::shared_ptr<const Network> network = make_network(options.model.config);
   evaluate(tensors_of(network->state()));

@@ -1,15 +1,22 @@
 #include "fovea/apps/command.h"
 
+#include <unistd.h>
+
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <algorithm>
 #include <cerrno>
+#include <cstdio>
 #include <cstring>
 
-#include "fovea/base/console.h"
+#include "fovea/base/file.h"
+#include "fovea/base/text.h"
 
 namespace fovea {
 namespace {
+
+bool quiet = false;
 
 void add_flag(CLI::App& app, const Command& command, const Setting& setting, Assignments& flags) {
   const std::string& name = setting.name;
@@ -60,8 +67,14 @@ int run_command(int argc, char** argv, const Command& command, const std::functi
     app.set_version_flag("--version", command.name + " " FOVEA_VERSION);
     Assignments flags;
     for (const Setting& setting : command.settings) add_flag(app, command, setting, flags);
+    quiet = false;
+    const Settings common{{"quiet", &quiet, "", "Print no progress and no notes"}};
+    const bool has_own_quiet = app.get_option_no_throw("--quiet") != nullptr;
+    if (!has_own_quiet) add_flag(app, command, common[0], flags);
     app.parse(argc, argv);
-    return body(flags);
+    const Assignments given = take_assignments(common, flags);
+    apply_assignments(common, given);
+    return body(has_own_quiet ? overlay(flags, given) : flags);
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
@@ -75,8 +88,11 @@ int run_command(int argc, char** argv, const Command& command, const std::functi
   }
 }
 
+Console command_console() { return {quiet}; }
+
 void print_result(const std::string& text) {
-  if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0) {
+  if (std::fputs(printable_lines(text).c_str(), stdout) < 0 || std::fflush(stdout) != 0 ||
+      !writes_succeeded(STDOUT_FILENO)) {
     fail("cannot write to standard output: {}", std::strerror(errno));
   }
 }

@@ -3,6 +3,7 @@
 #include <functional>
 #include <string>
 
+#include "fovea/base/console.h"
 #include "fovea/base/settings.h"
 
 namespace fovea {
@@ -17,10 +18,14 @@ struct Command {
 };
 
 // Calls `body` with the flags that were given, and turns its result or its error into an exit status: 0 done, 1 failed,
-// 2 wrong usage. It also serves --help and --version.
+// 2 wrong usage. It also serves --help, --version and --quiet; `body` gets the last among its flags only if the
+// command has a setting of that name.
 int run_command(int argc, char** argv, const Command& command, const std::function<int(Assignments flags)>& body);
 
-// To standard output. Fails if that cannot be written.
+// For the running command's notes: quiet if it was given --quiet.
+Console command_console();
+
+// Writes text to standard output, without control characters. Fails if that cannot be written.
 void print_result(const std::string& text);
 
 }  // namespace fovea

@@ -53,6 +53,9 @@ std::string quoted_path(const std::filesystem::path& path) { return quoted(std::
 std::string toml_value(const Setting& setting) {
   if (std::holds_alternative<std::string*>(setting.value)) return quoted(setting.text());
   if (std::holds_alternative<std::filesystem::path*>(setting.value)) return quoted_path(setting.text());
+  if (const auto* either = std::get_if<NumberOrPath*>(&setting.value); either && !(*either)->path.empty()) {
+    return quoted_path(setting.text());
+  }
   if (!std::holds_alternative<Paths*>(setting.value)) return setting.text();
   std::string items;
   for (const auto& path : *std::get<Paths*>(setting.value)) items += (items.empty() ? "" : ", ") + quoted_path(path);

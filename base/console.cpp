@@ -1,12 +1,14 @@
 #include "fovea/base/console.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
+
+#include "fovea/base/text.h"
 
 namespace fovea {
 namespace {
@@ -32,7 +34,7 @@ std::string duration_text(double seconds) {
 }
 
 void Console::note(const std::string& line) const {
-  if (!quiet) std::fprintf(stderr, "%s%s\n", on_terminal() ? kClearLine : "", line.c_str());
+  if (!quiet) std::fprintf(stderr, "%s%s\n", on_terminal() ? kClearLine : "", printable_lines(line).c_str());
 }
 
 void Console::notes(const std::vector<std::string>& lines) const {
@@ -60,7 +62,7 @@ void ProgressBar::update(int64_t done, const std::string& text) {
   if (line.size() + kBarWidth + 3 <= width) {
     line = fmt::format("[{:<{}}] {}", std::string(kBarWidth * done / total_, '#'), kBarWidth, line);
   }
-  std::fprintf(stderr, "%s%s", kClearLine, line.substr(0, width).c_str());
+  std::fprintf(stderr, "%s%s", kClearLine, printable(line.substr(0, width)).c_str());
 }
 
 }  // namespace fovea

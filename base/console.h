@@ -24,7 +24,8 @@ std::string duration_text(double seconds);
 struct Console {
   bool quiet = false;
 
-  // A line each. They may be called from any thread.
+  // Each note ends a line. Control characters, such as a file's name may hold, are replaced, so that they cannot steer
+  // the terminal. These may be called from any thread.
   void note(const std::string& line) const;
   void notes(const std::vector<std::string>& lines) const;
 };

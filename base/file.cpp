@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <random>
 #include <system_error>
 #include <utility>
 
@@ -38,8 +39,23 @@ bool is_named(int descriptor, const std::filesystem::path& path) {
 }
 
 // Hidden, and short enough whatever the name's length.
-std::filesystem::path partial_path(const std::filesystem::path& path) {
-  return path.parent_path() / fmt::format(".{:x}.partial", std::hash<std::string>()(path.filename().string()));
+std::filesystem::path hidden_beside(const std::filesystem::path& path, uint64_t salt = 0) {
+  return path.parent_path() / fmt::format(".{:x}.partial", std::hash<std::string>()(path.filename().string()) + salt);
+}
+
+LockState lock(int descriptor, int flags, const std::filesystem::path& path) {
+  if (TEMP_FAILURE_RETRY(flock(descriptor, LOCK_EX | flags)) == 0) return LockState::held;
+  if (errno == EWOULDBLOCK) return LockState::held_elsewhere;
+  if (errno == ENOSYS || errno == ENOLCK || errno == EOPNOTSUPP) return LockState::unsupported;
+  fail_to("lock", path);
+}
+
+void write_all(int descriptor, std::string_view bytes, const std::filesystem::path& path) {
+  while (!bytes.empty()) {
+    const ssize_t written = TEMP_FAILURE_RETRY(write(descriptor, bytes.data(), bytes.size()));
+    if (written < 0) fail_to("write", path);
+    bytes.remove_prefix(written);
+  }
 }
 
 }  // namespace
@@ -70,13 +86,17 @@ std::string read_file(const std::filesystem::path& path, size_t max_bytes) {
   return std::string(file.bytes());
 }
 
-AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)), partial_(partial_path(path_)) {
+AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)), partial_(hidden_beside(path_)) {
   std::error_code reported_by_open;
   std::filesystem::create_directories(path_.parent_path(), reported_by_open);
   while (descriptor_ < 0) {
     Descriptor file(open(partial_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666));
     if (file.number < 0) fail_to("write", path_);
-    if (TEMP_FAILURE_RETRY(flock(file.number, LOCK_EX)) != 0) fail_to("lock", partial_);
+    if (lock(file.number, 0, partial_) == LockState::unsupported && partial_ == hidden_beside(path_)) {
+      unlink(partial_.c_str());
+      partial_ = hidden_beside(path_, std::random_device()());
+      continue;
+    }
     if (!is_named(file.number, partial_)) continue;  // The writer that we waited for has renamed or removed it.
     if (ftruncate(file.number, 0) != 0) fail_to("write", path_);
     descriptor_ = std::exchange(file.number, -1);
@@ -89,16 +109,11 @@ AtomicFile::~AtomicFile() {
   close(descriptor_);
 }
 
-void AtomicFile::write(std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = TEMP_FAILURE_RETRY(::write(descriptor_, bytes.data(), bytes.size()));
-    if (written < 0) fail_to("write", path_);
-    bytes.remove_prefix(written);
-  }
-}
+void AtomicFile::write(std::string_view bytes) { write_all(descriptor_, bytes, path_); }
 
 void AtomicFile::commit(Durable durable) {
   if (durable == Durable::yes && fsync(descriptor_) != 0) fail_to("write", path_);
+  if (!writes_succeeded(descriptor_)) fail_to("write", path_);
   if (rename(partial_.c_str(), path_.c_str()) != 0) fail_to("write", path_);
   close(std::exchange(descriptor_, -1));
   if (durable == Durable::no) return;
@@ -112,5 +127,23 @@ void write_file(const std::filesystem::path& path, std::string_view bytes, Durab
   file.write(bytes);
   file.commit(durable);
 }
+
+void append_file(const std::filesystem::path& path, std::string_view bytes) {
+  const Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
+  if (file.number < 0) fail_to("write", path);
+  write_all(file.number, bytes, path);
+  if (!writes_succeeded(file.number)) fail_to("write", path);
+}
+
+bool writes_succeeded(int descriptor) { return close(fcntl(descriptor, F_DUPFD_CLOEXEC, 0)) == 0; }
+
+FileLock::FileLock(const std::filesystem::path& path) {
+  Descriptor file(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+  if (file.number < 0) fail_to("write", path);
+  state_ = lock(file.number, LOCK_NB, path);
+  descriptor_ = std::exchange(file.number, -1);
+}
+
+FileLock::~FileLock() { close(descriptor_); }
 
 }  // namespace fovea

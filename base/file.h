@@ -27,8 +27,9 @@ std::string read_file(const std::filesystem::path& path, size_t max_bytes = SIZE
 // Whether a finished write also survives a power cut, at the cost of waiting for the disk.
 enum class Durable : bool { no, yes };
 
-// Writes beside `path`, and takes its place on `commit`. Until then, whatever happens to the process or the disk,
-// `path` keeps its old contents. Writers of one path take turns, and each reuses what a killed one left behind.
+// Writes a hidden file beside `path`, which takes its place on `commit`. Until then, whatever happens to the process or
+// the disk, `path` keeps its old contents. Writers of one path take turns, and each reuses what a killed one left
+// behind. On a file system without locks, each has a hidden file of its own.
 class AtomicFile {
  public:
   // Makes any missing folders.
@@ -40,6 +41,9 @@ class AtomicFile {
   void write(std::string_view bytes);
   void commit(Durable durable = Durable::yes);
 
+  // Where the bytes are until `commit`.
+  const std::filesystem::path& partial_path() const { return partial_; }
+
  private:
   std::filesystem::path path_, partial_;
   int descriptor_ = -1;
@@ -47,5 +51,30 @@ class AtomicFile {
 
 // Through an AtomicFile.
 void write_file(const std::filesystem::path& path, std::string_view bytes, Durable durable = Durable::yes);
+
+// Adds to the end of a file.
+void append_file(const std::filesystem::path& path, std::string_view bytes);
+
+// A network file system may report a full disk only when a descriptor is closed. This asks for that report and leaves
+// the descriptor open. If it returns false, `errno` holds the cause.
+bool writes_succeeded(int descriptor);
+
+// `unsupported` is for file systems without locks, such as Lustre with some mount options.
+enum class LockState { held, held_elsewhere, unsupported };
+
+// Tries once to lock a file, which it creates if need be. The system drops the lock however the process ends.
+class FileLock {
+ public:
+  explicit FileLock(const std::filesystem::path& path);
+  FileLock(const FileLock&) = delete;
+  FileLock& operator=(const FileLock&) = delete;
+  ~FileLock();
+
+  LockState state() const { return state_; }
+
+ private:
+  int descriptor_;
+  LockState state_;
+};
 
 }  // namespace fovea

@@ -23,6 +23,10 @@ void parse(const Setting& setting, const std::string& text, T& value) {
       throw UsageError(
           fmt::format("{} must be a {}number, not '{}'", setting.name, std::is_integral_v<T> ? "whole " : "", text));
     }
+  } else if constexpr (std::is_same_v<T, NumberOrPath>) {
+    double number = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+    value = error == std::errc() && end == text.data() + text.size() ? NumberOrPath(number) : NumberOrPath(text);
   } else {
     value = text;
   }
@@ -49,6 +53,8 @@ std::vector<std::string> texts_of(const Setting& setting) {
           return {value->begin(), value->end()};
         } else if constexpr (std::is_arithmetic_v<T>) {
           return {fmt::format("{}", *value)};
+        } else if constexpr (std::is_same_v<T, NumberOrPath>) {
+          return {value->path.empty() ? fmt::format("{}", value->number) : value->path.string()};
         } else {
           return {std::string(*value)};
         }
@@ -56,15 +62,20 @@ std::vector<std::string> texts_of(const Setting& setting) {
       setting.value);
 }
 
+void check_range(const Setting& setting, double number) {
+  if (number >= setting.min && number <= setting.max) return;
+  const bool bounded = setting.max < std::numeric_limits<double>::max();
+  throw UsageError(fmt::format("{} must be {} or more{}, not {}", setting.name, setting.min,
+                               bounded ? fmt::format(" and at most {}", setting.max) : "", setting.text()));
+}
+
 void check_value(const Setting& setting) {
   std::visit(
       [&]<typename T>(const T* value) {
         if constexpr (std::is_arithmetic_v<T>) {
-          const auto number = static_cast<double>(*value);
-          if (number >= setting.min && number <= setting.max) return;
-          const bool bounded = setting.max < std::numeric_limits<double>::max();
-          throw UsageError(fmt::format("{} must be {} or more{}, not {}", setting.name, setting.min,
-                                       bounded ? fmt::format(" and at most {}", setting.max) : "", *value));
+          check_range(setting, static_cast<double>(*value));
+        } else if constexpr (std::is_same_v<T, NumberOrPath>) {
+          check_range(setting, value->number);
         } else if constexpr (std::is_same_v<T, std::string>) {
           const std::string& choices = setting.hint;
           if (choices.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789|_-") != std::string::npos) return;
@@ -98,6 +109,15 @@ Assignments overlay(const Assignments& weaker, Assignments stronger) {
 Assignments assignments_of(const Settings& settings) {
   Assignments assignments;
   for (const Setting& setting : settings) assignments[setting.name] = texts_of(setting);
+  return assignments;
+}
+
+Assignments stored_assignments(const Settings& defaults, const std::map<std::string, std::string>& stored) {
+  Assignments assignments = assignments_of(defaults);
+  for (const Setting& setting : defaults) {
+    if (setting.value_in_older_files) assignments[setting.name] = {*setting.value_in_older_files};
+    if (stored.contains(setting.name)) assignments[setting.name] = {stored.at(setting.name)};
+  }
   return assignments;
 }
 

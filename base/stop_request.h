@@ -1,10 +1,12 @@
 #pragma once
 
 #include <csignal>
+#include <map>
 
 namespace fovea {
 
-// While one lives, SIGINT and SIGTERM are noted instead of ending the process.
+// Gives a program time to save its work. While one lives, SIGINT, SIGTERM and SIGHUP are noted instead of ending the
+// process, and SIGPIPE is ignored.
 class StopRequest {
  public:
   StopRequest();
@@ -15,8 +17,7 @@ class StopRequest {
   static bool made();
 
  private:
-  struct sigaction previous_interrupt_ {};
-  struct sigaction previous_termination_ {};
+  std::map<int, struct sigaction> previous_;  // by signal
 };
 
 }  // namespace fovea

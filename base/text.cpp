@@ -38,6 +38,14 @@ std::string printable(std::string_view text) {
   return clean;
 }
 
+std::string printable_lines(std::string_view text) {
+  std::string clean;
+  for (size_t end = 0; (end = text.find('\n')) != std::string_view::npos; text.remove_prefix(end + 1)) {
+    clean += printable(text.substr(0, end)) + '\n';
+  }
+  return clean + printable(text);
+}
+
 size_t display_width(std::string_view text) {
   size_t width = 0;
   for (const uint8_t byte : text) {

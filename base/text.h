@@ -9,6 +9,9 @@ namespace fovea {
 // Valid UTF-8 on one line: control characters and stray bytes become U+FFFD.
 std::string printable(std::string_view text);
 
+// The same for text of several lines, whose line breaks stay.
+std::string printable_lines(std::string_view text);
+
 // The columns that printable text takes in a terminal; East Asian letters take two.
 size_t display_width(std::string_view text);
 

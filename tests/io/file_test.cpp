@@ -1,16 +1,34 @@
 #include "fovea/base/file.h"
 
+#include <dlfcn.h>
 #include <doctest/doctest.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <atomic>
+#include <cerrno>
 #include <csignal>
 #include <thread>
 #include <vector>
 
 #include "tests/support/scratch_folder.h"
+
+// These two take the place of the C library's in this program, and fail as network file systems do when told to.
+static std::atomic<int> close_error = 0, flock_error = 0;
+
+extern "C" int close(int fd) {
+  const int result = reinterpret_cast<int (*)(int)>(dlsym(RTLD_NEXT, "close"))(fd);
+  if (close_error == 0) return result;
+  errno = close_error;
+  return -1;
+}
+
+extern "C" int flock(int fd, int operation) noexcept {
+  if (flock_error == 0) return reinterpret_cast<int (*)(int, int)>(dlsym(RTLD_NEXT, "flock"))(fd, operation);
+  errno = flock_error;
+  return -1;
+}
 
 namespace fovea::testing {
 namespace {
@@ -52,6 +70,35 @@ TEST_CASE("a write that runs out of room leaves the old file and nothing else") 
   setrlimit(RLIMIT_FSIZE, &before);
   CHECK(read_file(folder / "file") == "old");
   CHECK(count_files(folder) == 1);
+}
+
+TEST_CASE("a full disk that shows only on closing is an error, and leaves the old file") {
+  const ScratchFolder folder;
+  write_file(folder / "file", "old");
+  close_error = EDQUOT;
+  CHECK_THROWS_WITH(write_file(folder / "file", "new", Durable::no), Contains("Disk quota exceeded"));
+  CHECK_THROWS_WITH(append_file(folder / "log", "row"), Contains("Disk quota exceeded"));
+  close_error = 0;
+  CHECK(read_file(folder / "file") == "old");
+}
+
+TEST_CASE("on a file system without locks, files are written and writers do not mix") {
+  const ScratchFolder folder;
+  flock_error = ENOSYS;
+  AtomicFile first(folder / "file"), second(folder / "file");
+  CHECK(FileLock(folder / "lock").state() == LockState::unsupported);
+  flock_error = 0;
+  first.write("the first");
+  second.write("second");
+  first.commit();
+  CHECK(read_file(folder / "file") == "the first");
+  second.commit();
+  CHECK(read_file(folder / "file") == "second");
+  CHECK(count_files(folder) == 2);
+
+  const FileLock lock(folder / "lock");
+  CHECK(lock.state() == LockState::held);
+  CHECK(FileLock(folder / "lock").state() == LockState::held_elsewhere);
 }
 
 TEST_CASE("a killed writer leaves the old file, and the next one clears up") {
