@@ -15,7 +15,6 @@ set(known_dependencies
     "fmt|fmt|libfmt-dev"
     "Threads|Threads|libc6-dev"
     "CURL|CURL|libcurl4-openssl-dev"
-    "OpenSSL|OpenSSL COMPONENTS Crypto|libssl-dev"
     "MPI|MPI COMPONENTS CXX|libopenmpi-dev"
     "protobuf|Protobuf|libprotobuf-dev")
 get_target_property(linked fovea INTERFACE_LINK_LIBRARIES)

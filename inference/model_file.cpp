@@ -1,7 +1,6 @@
 #include "fovea/inference/model_file.h"
 
 #include <charconv>
-#include <utility>
 
 #include "fovea/compiler/backend.h"
 #include "fovea/io/hub.h"
@@ -75,12 +74,8 @@ Assignments saved_model_flags(const Safetensors& file) {
   }
   ModelSpec spec;
   try {
-    Assignments flags;
-    for (const Setting& setting : spec.settings()) {
-      if (!file.metadata.contains(setting.name)) fail("it does not give {}", setting.name);
-      flags[setting.name] = {file.metadata.at(setting.name)};
-    }
-    apply_assignments(spec.settings(), flags);
+    if (!file.metadata.contains("model")) fail("it does not give model");
+    apply_assignments(spec.settings(), stored_assignments(spec.settings(), file.metadata));
     spec.validate();
   } catch (const Error& error) {
     fail("the metadata of {} is damaged: {}", file.source, error.what());
@@ -95,13 +90,7 @@ Safetensors read_weights(const std::filesystem::path& path) {
 }
 
 std::filesystem::path locate_backbone(const std::string& file_or_hub_id, const Console& console) {
-  HubOptions hub = HubOptions::from_environment();
-  hub.progress = [&, shown = int64_t{-1}](int64_t received, int64_t total) mutable {
-    const int64_t quarter = total > 0 ? 4 * received / total : 0;
-    if (std::exchange(shown, quarter) == quarter) return;
-    console.note(fmt::format("Downloading {}: {}%", file_or_hub_id, 25 * quarter));
-  };
-  return locate_weights(file_or_hub_id, hub);
+  return locate_weights(file_or_hub_id, HubOptions::from_environment(console));
 }
 
 Model load_model(const std::filesystem::path& path, Device device, const Assignments& flags) {

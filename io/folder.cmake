@@ -1,13 +1,14 @@
 # A program loads these libraries only if it calls the code that uses them, so the others start without the delay.
 target_link_options(fovea INTERFACE LINKER:--as-needed)
 
+fovea_link_library(fovea md sha2.h libmd-dev)
+
 include(CMakeDependentOption)
 find_package(CURL 7.85 QUIET)
-find_package(OpenSSL QUIET COMPONENTS Crypto)
-cmake_dependent_option(FOVEA_HUB "Download weights from the Hugging Face hub" ON "CURL_FOUND;OpenSSL_FOUND" OFF)
+cmake_dependent_option(FOVEA_HUB "Download weights from the Hugging Face hub" ON CURL_FOUND OFF)
 if(FOVEA_HUB)
   set_source_files_properties(io/download.cpp PROPERTIES COMPILE_DEFINITIONS FOVEA_HUB)
-  target_link_libraries(fovea PRIVATE CURL::libcurl OpenSSL::Crypto)
+  target_link_libraries(fovea PRIVATE CURL::libcurl)
 endif()
 
 find_package(Protobuf QUIET)

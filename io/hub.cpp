@@ -5,10 +5,11 @@
 #include <algorithm>
 #include <cstdlib>
 #include <optional>
+#include <utility>
 
 #include "fovea/base/error.h"
 #include "fovea/base/file.h"
-#include "fovea/io/download.h"
+#include "fovea/io/sha256.h"
 
 // A repository's folder in the cache holds blobs/SHA256, the link snapshots/COMMIT/FILE to it, and the commit's name
 // in refs/main. They are written in that order, so whatever can be reached is whole.
@@ -33,11 +34,11 @@ bool is_hex(const std::string& text, size_t digits) {
 
 // What the server says of the file before it sends it.
 struct Promise {
-  explicit Promise(const std::string& url) {
+  Promise(const std::string& url, const HttpOptions& http) {
     // A renamed repository redirects. So does a large file, to a store, but that answer is the one that describes it.
-    HttpHeaders headers = ask_headers(url);
+    HttpHeaders headers = ask_headers(url, http);
     for (int hops = 0; hops < 5 && headers.contains("location") && !headers.contains("x-linked-etag"); ++hops) {
-      headers = ask_headers(headers.at("location"));
+      headers = ask_headers(headers.at("location"), http);
     }
     const auto first_of = [&](std::initializer_list<const char*> names) {
       for (const char* name : names) {
@@ -66,33 +67,68 @@ std::optional<fs::path> find_cached(const fs::path& folder) {
   return is_hex(commit, kCommitDigits) && fs::exists(path) ? std::optional(path) : std::nullopt;
 }
 
-fs::path download_into(const fs::path& folder, const std::string& url, const HubOptions& options) {
-  const Promise promise(url);
-  AtomicFile blob(folder / "blobs" / promise.sha256);
-  int64_t received = 0;
-  const std::string sha256 = download(url, [&](std::string_view piece) {
-    received += static_cast<int64_t>(piece.size());
-    if (received > promise.size) fail("more than the announced {} bytes came", promise.size);
+void download_blob(const fs::path& path, const std::string& url, const Promise& promise, const HttpOptions& http) {
+  AtomicFile blob(path);
+  if (fs::exists(path)) return;  // Another process may have fetched it while this one waited for its turn.
+  http.console.note(fmt::format("Downloading {} ({:.0f} MB)", url, promise.size / 1e6));
+  int64_t received = 0, quarters_shown = 0;
+  download(url, promise.size, http, [&](std::string_view piece) {
     blob.write(piece);
-    if (options.progress) options.progress(received, promise.size);
+    received += static_cast<int64_t>(piece.size());
+    const int64_t quarters = 4 * received / promise.size;
+    if (std::exchange(quarters_shown, quarters) != quarters) http.console.note(fmt::format("  {}%", 25 * quarters));
   });
-  if (received != promise.size) fail("the download ended early, after {} bytes", received);
-  if (sha256 != promise.sha256) fail("its SHA-256 is {}, not the announced {}", sha256, promise.sha256);
+  const std::string found = sha256(MappedFile(blob.partial_path()).bytes());
+  if (found != promise.sha256) fail("its SHA-256 is {}, not the announced {}", found, promise.sha256);
   blob.commit();
+}
 
+fs::path link_snapshot(const fs::path& folder, const Promise& promise) {
   fs::path link = folder / "snapshots" / promise.commit / kFile;
   fs::create_directories(link.parent_path());
   std::error_code error;
-  fs::create_symlink("../../blobs/" + sha256, link, error);  // Another process may have made it first.
+  fs::create_symlink("../../blobs/" + promise.sha256, link, error);  // Another process may have made it first.
   if (!fs::exists(link)) fail("cannot link {}: {}", link.string(), error.message());
   write_file(folder / "refs/main", promise.commit);
   return link;
 }
 
+// With an empty `required_sha256`, any version of the file will do.
+fs::path fetch(const std::string& hub_id, const std::string& required_sha256, const HubOptions& options) {
+  if (!is_hub_id(hub_id)) fail("\"{}\" is no hub id, which has the form owner/name", hub_id);
+  const fs::path folder = options.cache / ("models--" + std::string(hub_id).replace(hub_id.find('/'), 1, "--"));
+  const std::string endpoint = options.endpoint.substr(0, options.endpoint.find_last_not_of('/') + 1);
+  const std::string url = fmt::format("{}/{}/resolve/main/{}", endpoint, hub_id, kFile);
+  const bool any = required_sha256.empty();
+  try {
+    if (!any && fs::exists(folder / "blobs" / required_sha256)) return folder / "blobs" / required_sha256;
+    // A cache that was copied without its links has the file in its snapshot alone.
+    const std::optional<fs::path> cached = find_cached(folder);
+    if (cached && (any || sha256(MappedFile(*cached).bytes()) == required_sha256)) return *cached;
+    if (options.offline) fail("HF_HUB_OFFLINE is set, and {} does not hold it", options.cache.string());
+    const Promise promise(url, options.http);
+    if (!any && promise.sha256 != required_sha256) {
+      fail("the hub now serves another file: its SHA-256 is {}, not the required {}", promise.sha256, required_sha256);
+    }
+    download_blob(folder / "blobs" / promise.sha256, url, promise, options.http);
+    return link_snapshot(folder, promise);
+  } catch (const std::runtime_error& error) {
+    fail("cannot fetch {}: {}", url, error.what());
+  }
+}
+
 }  // namespace
 
-HubOptions HubOptions::from_environment() {
+HubOptions HubOptions::from_environment(Console console) {
   HubOptions options;
+  options.http.console = console;
+  // The hub's client reads the two SSL_ variables. The others are those of Python's requests and of curl.
+  options.http.certificate_folder = environment("SSL_CERT_DIR");
+  const std::string bundle =
+      environment("SSL_CERT_FILE", environment("REQUESTS_CA_BUNDLE", environment("CURL_CA_BUNDLE")));
+  std::error_code reported_by_curl;
+  (fs::is_directory(bundle, reported_by_curl) ? options.http.certificate_folder : options.http.certificate_file) =
+      bundle;
   options.endpoint = environment("HF_ENDPOINT", "https://huggingface.co");
   const std::string caches = environment("XDG_CACHE_HOME", "~/.cache");
   std::string cache = environment("HF_HUB_CACHE", environment("HF_HOME", caches + "/huggingface") + "/hub");
@@ -113,18 +149,11 @@ bool is_hub_id(const std::string& text) {
   return slash != std::string::npos && is_name(text.substr(0, slash)) && is_name(text.substr(slash + 1));
 }
 
-fs::path fetch_weights(const std::string& hub_id, const HubOptions& options) {
-  if (!is_hub_id(hub_id)) fail("\"{}\" is no hub id, which has the form owner/name", hub_id);
-  const fs::path folder = options.cache / ("models--" + std::string(hub_id).replace(hub_id.find('/'), 1, "--"));
-  const std::string endpoint = options.endpoint.substr(0, options.endpoint.find_last_not_of('/') + 1);
-  const std::string url = fmt::format("{}/{}/resolve/main/{}", endpoint, hub_id, kFile);
-  try {
-    if (const auto cached = find_cached(folder)) return *cached;
-    if (options.offline) fail("HF_HUB_OFFLINE is set, and {} does not hold it", options.cache.string());
-    return download_into(folder, url, options);
-  } catch (const std::runtime_error& error) {
-    fail("cannot fetch {}: {}", url, error.what());
-  }
+fs::path fetch_weights(const std::string& hub_id, const HubOptions& options) { return fetch(hub_id, "", options); }
+
+fs::path fetch_exact_weights(const std::string& hub_id, const std::string& required_sha256, const HubOptions& options) {
+  if (!is_hex(required_sha256, kSha256Digits)) fail("\"{:.80}\" is no SHA-256", required_sha256);
+  return fetch(hub_id, required_sha256, options);
 }
 
 fs::path locate_weights(const std::string& file_or_hub_id, const HubOptions& options) {

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <cstdint>
 #include <filesystem>
-#include <functional>
 #include <string>
+
+#include "fovea/io/download.h"
 
 namespace fovea {
 
@@ -11,10 +11,10 @@ struct HubOptions {
   std::string endpoint;
   std::filesystem::path cache;
   bool offline = false;
-  std::function<void(int64_t received, int64_t total)> progress;  // in bytes
+  HttpOptions http;  // Its console also shows a download's progress.
 
-  // From HF_ENDPOINT, HF_HUB_OFFLINE and the first of HF_HUB_CACHE, HF_HOME, XDG_CACHE_HOME and HOME.
-  static HubOptions from_environment();
+  // From the variables that the hub's Python client reads; docs/training.md lists them.
+  static HubOptions from_environment(Console console = {.quiet = true});
 };
 
 // Whether the text has the form "owner/name".
@@ -24,6 +24,11 @@ bool is_hub_id(const std::string& text);
 // there yet it is downloaded, and enters the cache only once its size and SHA-256 are right.
 std::filesystem::path fetch_weights(const std::string& hub_id,
                                     const HubOptions& options = HubOptions::from_environment());
+
+// The same for a file that must have this SHA-256. The cache names its files by theirs, so a cached one costs neither a
+// request nor a hash. Fails, before any download, if the repository now holds other bytes.
+std::filesystem::path fetch_exact_weights(const std::string& hub_id, const std::string& required_sha256,
+                                          const HubOptions& options = HubOptions::from_environment());
 
 // The file of that name if there is one, or else what `fetch_weights` gives.
 std::filesystem::path locate_weights(const std::string& file_or_hub_id,

@@ -12,6 +12,7 @@
 
 #include "fovea/base/error.h"
 #include "fovea/base/file.h"
+#include "fovea/io/sha256.h"
 #include "tests/support/scratch_folder.h"
 
 namespace fovea::testing {
@@ -58,6 +59,38 @@ TEST_CASE("offline, only the cache serves") {
 
   CHECK(locate_weights("weights/absent.safetensors", options) == "weights/absent.safetensors");
   for (const char* text : {"net", "../net", "a/..", "a/b/c", "/net", "a/b?c"}) CHECK_FALSE(is_hub_id(text));
+}
+
+TEST_CASE("the environment names the certificates to trust") {
+  const ScratchFolder folder;
+  const Variable no_file("SSL_CERT_FILE", ""), no_bundle("REQUESTS_CA_BUNDLE", ""),
+      certificates("SSL_CERT_DIR", "/certs");
+  const Variable curl("CURL_CA_BUNDLE", "/curl.pem");
+  CHECK(HubOptions::from_environment().http.certificate_file == "/curl.pem");
+  CHECK(HubOptions::from_environment().http.certificate_folder == "/certs");
+  const Variable requests("REQUESTS_CA_BUNDLE", folder.path().c_str());
+  CHECK(HubOptions::from_environment().http.certificate_folder == folder.path());
+  const Variable ssl("SSL_CERT_FILE", "/ssl.pem");
+  CHECK(HubOptions::from_environment().http.certificate_file == "/ssl.pem");
+}
+
+TEST_CASE("SHA-256 gives the standard's examples") {
+  CHECK(sha256("abc") == kSha256OfAbc);
+  CHECK(sha256("") == "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855");
+}
+
+TEST_CASE("weights with a required SHA-256 are found in the cache, and other bytes are not taken for them") {
+  const ScratchFolder cache;
+  const HubOptions options = {.cache = cache.path(), .offline = true};
+  const auto snapshot = cache / "models--a--b/snapshots" / kCommit / "model.safetensors";
+  write_file(cache / "models--a--b/refs/main", kCommit);
+  write_file(snapshot, "newer");
+  CHECK_THROWS_WITH(fetch_exact_weights("a/b", kSha256OfAbc, options), Contains("does not hold it"));
+  write_file(snapshot, "abc");
+  CHECK(fetch_exact_weights("a/b", kSha256OfAbc, options) == snapshot);
+  write_file(cache / "models--a--b/blobs" / kSha256OfAbc, "never hashed");
+  CHECK(read_file(fetch_exact_weights("a/b", kSha256OfAbc, options)) == "never hashed");
+  CHECK_THROWS_WITH(fetch_exact_weights("a/b", "../refs/main", options), Contains("is no SHA-256"));
 }
 
 #ifdef FOVEA_HUB
@@ -111,27 +144,34 @@ std::string body(const std::string& bytes, const char* headers = "") {
   return fmt::format("HTTP/1.1 200 OK\r\nConnection: close\r\nETag: \"other\"\r\n{}\r\n{}", headers, bytes);
 }
 
+std::string refusal(int status, const char* headers = "") {
+  return fmt::format("HTTP/1.1 {} No\r\nConnection: close\r\n{}\r\n<html>Sorry</html>", status, headers);
+}
+
+HubOptions without_waits(const Server& server, const ScratchFolder& cache) {
+  return {.endpoint = server.endpoint, .cache = cache.path(), .http = {.first_wait_seconds = 0}};
+}
+
 TEST_CASE("a download lands in the usual layout, and is not repeated") {
   const ScratchFolder cache;
   const char* renamed = "HTTP/1.1 307 Moved\r\nConnection: close\r\nLocation: /new/name\r\n\r\n";
   Server server({renamed, redirect(), redirect(), body("abc")});
-  int64_t reported = 0;
-  HubOptions options = {server.endpoint, cache.path(), false, [&](int64_t done, int64_t) { reported = done; }};
+  HubOptions options = without_waits(server, cache);
   const auto path = fetch_weights("timm/net", options);
   CHECK(server.requests.get().starts_with("HEAD /timm/net/resolve/main/model.safetensors HTTP"));
   CHECK(path == cache / "models--timm--net/snapshots" / kCommit / "model.safetensors");
   CHECK(read_file(path) == "abc");
   CHECK(read_file(cache / "models--timm--net/blobs" / kSha256OfAbc) == "abc");
-  CHECK(reported == 3);
   options.offline = true;
   CHECK(fetch_weights("timm/net", options) == path);
 }
 
 TEST_CASE("a bad download leaves nothing, and the next one works") {
   const std::pair<std::vector<std::string>, const char*> cases[] = {
-      {{redirect(), body("ab")}, "ended early"},
-      {{redirect(), body("ab", "Content-Length: 3\r\n")}, "remaining"},
-      {{redirect(), body("")}, "ended early"},
+      {{redirect(), body("ab"), body("ab"), body("a"), body(""), body("ab"), body("ab")}, "tried 6 times"},
+      {std::vector(6, refusal(503)), "error: 503 (tried 6 times)"},
+      {{refusal(503, "Retry-After: 7200\r\n")}, "asks for a wait of 2 h 00 min"},
+      {{refusal(429, "RateLimit: \"api\";r=0;t=3600\r\n")}, "asks for a wait of 1 h 00 min"},
       {{redirect(), body("abcd")}, "more than the announced 3 bytes"},
       {{redirect(), body("abd")}, "SHA-256 is"},
       {{redirect("../../elsewhere"), body("abc")}, "as a hub does"},
@@ -140,7 +180,7 @@ TEST_CASE("a bad download leaves nothing, and the next one works") {
   const ScratchFolder cache;
   for (const auto& bad : cases) {
     const Server server(bad.first);
-    CHECK_THROWS_WITH(fetch_weights("timm/net", {server.endpoint, cache.path()}), Contains(bad.second));
+    CHECK_THROWS_WITH(fetch_weights("timm/net", without_waits(server, cache)), Contains(bad.second));
     for (const auto& entry : std::filesystem::recursive_directory_iterator(cache.path())) CHECK(entry.is_directory());
   }
   const Server mirror(
@@ -148,6 +188,25 @@ TEST_CASE("a bad download leaves nothing, and the next one works") {
                    kCommit),
        body("abc")});
   CHECK(read_file(fetch_weights("timm/net", {mirror.endpoint, cache.path()})) == "abc");
+}
+
+TEST_CASE("a download outlasts a busy server, and continues where it broke off") {
+  const ScratchFolder cache;
+  const char* second_byte = "HTTP/1.1 206 Part\r\nConnection: close\r\nContent-Range: bytes 1-2/3\r\n\r\nb";
+  // The last answer ignores the range, as some servers do.
+  Server server({refusal(503), refusal(429), "", redirect(), refusal(500), body("a", "Content-Length: 3\r\n"),
+                 refusal(502), second_byte, body("abc")});
+  CHECK(read_file(fetch_weights("timm/net", without_waits(server, cache))) == "abc");
+  const std::string requests = server.requests.get();
+  for (const char* range : {"Range: bytes=1-", "Range: bytes=2-"}) CHECK(requests.find(range) != std::string::npos);
+}
+
+TEST_CASE("weights with a required SHA-256 are downloaded only if the hub still has them") {
+  const ScratchFolder cache;
+  const Server server({redirect(), redirect(), body("abc")});
+  const HubOptions options = without_waits(server, cache);
+  CHECK_THROWS_WITH(fetch_exact_weights("a/b", sha256("old"), options), Contains("the hub now serves another file"));
+  CHECK(read_file(fetch_exact_weights("a/b", kSha256OfAbc, options)) == "abc");
 }
 
 #endif
