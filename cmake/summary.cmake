@@ -12,3 +12,5 @@ fovea_summarise(FOVEA_HUB "Downloads from the Hugging Face hub" libcurl4-openssl
 fovea_summarise(FOVEA_ONNX "ONNX export" "libonnx-dev and libprotobuf-dev")
 fovea_summarise(FOVEA_MPI "Training on several ranks" libopenmpi-dev)
 fovea_summarise(FOVEA_WEBP "WebP photos" libwebp-dev)
+fovea_summarise(FOVEA_HEIF "HEIC and AVIF photos" "libheif-dev, a build that is not portable")
+fovea_summarise(FOVEA_TIFF "TIFF photos" "libtiff-dev 4.5, a build that is not portable")

@@ -1,89 +1,72 @@
 #include "fovea/data/image/image_file.h"
 
 #include <algorithm>
+#include <array>
 #include <climits>
-#include <cstdlib>
-#include <memory>
+#include <utility>
 
 #include "fovea/base/error.h"
 #include "fovea/base/file.h"
-#include "fovea/data/image/image_header.h"
-
-#ifdef FOVEA_WEBP
-#include <webp/decode.h>
-#endif
-
-// Static, so that a program with its own copy of stb_image still links.
-#ifndef __clang_analyzer__
-#define STB_IMAGE_STATIC
-#define STB_IMAGE_IMPLEMENTATION
-#endif
-#define STBI_ONLY_JPEG
-#define STBI_ONLY_PNG
-#define STBI_ONLY_BMP
-#define STBI_NO_STDIO
-#define STBI_NO_LINEAR
-// Zeroed, because stb hands back whatever a damaged JPEG left unwritten, which would be old contents of the heap.
-#define STBI_MALLOC(size) std::calloc(size, 1)
-#define STBI_REALLOC std::realloc
-#define STBI_FREE std::free
-#include <stb_image.h>
+#include "fovea/base/text.h"
+#include "fovea/data/image/codecs/codecs.h"
 
 namespace fovea {
 namespace {
 
-// Enough to hold the sizes of any usual file, so that a huge one is refused before it is read.
-constexpr size_t kHeadBytes = 1 << 20;
+namespace fs = std::filesystem;
+using namespace codecs;
+using namespace std::string_view_literals;
 
-enum class Depth16 { kScale, kKeepSmall };
-
-template <typename Sample>
-using StbPixels = std::unique_ptr<Sample, void (*)(void*)>;
-
-void check_size(const ImageHeader& header) {
-  if (static_cast<double>(header.width) * static_cast<double>(header.height) > kMaxPixels) {
-    fail("{} x {} pixels is over the limit of {} megapixels", header.width, header.height, kMaxPixels / 1'000'000);
+Decoder* decoder_for(std::string_view bytes) {
+  if (bytes.empty()) fail("the file is empty");
+  if (bytes.size() > INT_MAX) fail("the file is over the limit of 2 GiB");
+  const std::string_view first = bytes.substr(0, 4);
+  if (first.starts_with("\xff\xd8")) return decode_jpeg;
+  if (bytes.starts_with(kPngSignature)) return decode_png;
+  if (first == "RIFF" && slice(bytes, 8, 4) == "WEBP") return decode_webp;
+  if (slice(bytes, 4, 4) == "ftyp") return decode_heif;
+  if (first == "II*\0"sv || first == "MM\0*"sv || first == "II+\0"sv || first == "MM\0+"sv) return decode_tiff;
+  if (first == "GIF8") return decode_gif;
+  if (first.starts_with("BM") && little_endian(bytes, 14, 4) < 256) return decode_bmp;
+  if (first >= "P1" && first < "P7") return decode_pnm;
+  if (bytes.starts_with("version https://git-lfs")) {
+    fail("this is a Git LFS pointer: fetch the image with `git lfs pull`");
   }
+  fail("not a JPEG, PNG, WebP, HEIC, AVIF, TIFF, GIF, BMP or PNM image");
 }
 
-Image decode_with_stb(std::string_view bytes, Depth16 depth) {
-  const auto* data = reinterpret_cast<const stbi_uc*>(bytes.data());
-  const int length = static_cast<int>(bytes.size());
-  Image image;
-  const auto load = [&](auto loader) {
-    auto* samples = loader(data, length, &image.width, &image.height, &image.channels, 0);
-    if (samples == nullptr) fail("the image cannot be decoded ({})", stbi_failure_reason());
-    return StbPixels<std::remove_pointer_t<decltype(samples)>>(samples, stbi_image_free);
-  };
-  if (stbi_is_16_bit_from_memory(data, length) == 0) {
-    const auto samples = load(stbi_load_from_memory);
-    image.pixels.assign(samples.get(), samples.get() + image.area() * image.channels);
-    return image;
-  }
-  const auto samples = load(stbi_load_16_from_memory);
-  image.pixels.resize(image.area() * image.channels);
-  const uint16_t *begin = samples.get(), *end = begin + image.pixels.size();
-  const int shift = depth == Depth16::kKeepSmall && *std::max_element(begin, end) <= 255 ? 0 : 8;
-  std::transform(begin, end, image.pixels.begin(), [&](uint16_t sample) { return sample >> shift; });
-  return image;
+Decoded decode(std::string_view bytes, const std::string& name, Wanted wanted) try {
+  Decoded decoded = decoder_for(bytes)(bytes, wanted);
+  if (decoded.orientation < 1 || decoded.orientation > 8) decoded.orientation = 1;
+  if (wanted != Wanted::kOrientation) decoded.image = turn_upright(std::move(decoded.image), decoded.orientation);
+  if (decoded.orientation >= 5) std::swap(decoded.tags.dpi_x, decoded.tags.dpi_y);
+  // A grey or CMYK profile does not describe the RGB that Fovea gives.
+  if (slice(decoded.tags.profile, 16, 4) != "RGB ") decoded.tags.profile.clear();
+  return decoded;
+} catch (const Error& error) {
+  fail("{}: {}", name, error.what());
 }
 
-Image decode_webp([[maybe_unused]] std::string_view bytes) {
-#ifdef FOVEA_WEBP
-  const auto* data = reinterpret_cast<const uint8_t*>(bytes.data());
-  WebPBitstreamFeatures features;
-  if (WebPGetFeatures(data, bytes.size(), &features) != VP8_STATUS_OK) fail("the WebP header is damaged");
-  if (features.has_animation != 0) fail("an animated WebP is not read: save one frame as PNG");
-  Image image(features.width, features.height, features.has_alpha != 0 ? 4 : 3);
-  const auto decode = image.channels == 4 ? WebPDecodeRGBAInto : WebPDecodeRGBInto;
-  if (decode(data, bytes.size(), image.pixels.data(), image.pixels.size(), image.width * image.channels) == nullptr) {
-    fail("the WebP image cannot be decoded");
-  }
-  return image;
-#else
-  fail("this build reads no WebP: convert the file with `dwebp FILE -o photo.png`, or build with -DFOVEA_WEBP=ON");
-#endif
+Decoded read(const fs::path& path, Wanted wanted) { return decode(MappedFile(path).bytes(), path, wanted); }
+
+}  // namespace
+
+Photo read_photo(const fs::path& path) { return decode_photo(MappedFile(path).bytes(), path); }
+
+Photo decode_photo(std::string_view bytes, const std::string& name) {
+  Decoded decoded = decode(bytes, name, Wanted::kPicture);
+  Image alpha = decoded.image.has_alpha() ? channel_of(decoded.image, decoded.image.channels - 1) : Image();
+  return {to_rgb(std::move(decoded.image)), std::move(alpha), std::move(decoded.tags)};
 }
+
+Image read_image(const fs::path& path) { return read(path, Wanted::kPicture).image; }
+
+Levels read_levels(const fs::path& path) {
+  Decoded decoded = read(path, Wanted::kLevels);
+  return {std::move(decoded.image), decoded.lossy, decoded.orientation};
+}
+
+int stored_orientation(const fs::path& path) { return read(path, Wanted::kOrientation).orientation; }
 
 Image turn_upright(Image stored, int orientation) {
   if (orientation == 1) return stored;
@@ -110,33 +93,24 @@ Image turn_upright(Image stored, int orientation) {
   return upright;
 }
 
-Levels read(const std::filesystem::path& path, Depth16 depth) {
-  const MappedFile file(path);
-  const std::string_view bytes = file.bytes();
-  try {
-    if (bytes.size() > kHeadBytes) check_size(inspect_image(bytes.substr(0, kHeadBytes)));
-    if (bytes.size() > INT_MAX) fail("the file is over the limit of 2 GiB");
-    const ImageHeader header = inspect_image(bytes);
-    check_size(header);
-    if (!header.complete) fail("the file is truncated");
-    if (header.width == 0 || header.height == 0) fail("the file holds no pixels");
-    Image image = header.format == ImageFormat::kWebp ? decode_webp(bytes) : decode_with_stb(bytes, depth);
-    return {turn_upright(std::move(image), header.orientation), header.format == ImageFormat::kJpeg};
-  } catch (const Error& error) {
-    fail("{}: {}", path.string(), error.what());
-  }
+bool has_image_extension(const fs::path& path) {
+  constexpr std::array kOnlyRead = {".mpo", ".heic", ".heif", ".hif", ".avif", ".tif", ".tiff",
+                                    ".gif", ".bmp",  ".pnm",  ".ppm", ".pgm",  ".pbm"};
+  return format_named_by(path) || std::count(kOnlyRead.begin(), kOnlyRead.end(), lower_case(path.extension())) > 0;
 }
 
-}  // namespace
+std::optional<ImageFormat> format_named_by(const fs::path& path) {
+  const std::string ending = lower_case(path.extension());
+  if (ending == ".png") return ImageFormat::kPng;
+  if (ending == ".webp") return ImageFormat::kWebp;
+  if (ending == ".jpg" || ending == ".jpeg" || ending == ".jpe" || ending == ".jfif") return ImageFormat::kJpeg;
+  return {};
+}
 
-Image read_image(const std::filesystem::path& path) { return read(path, Depth16::kScale).image; }
-
-Levels read_levels(const std::filesystem::path& path) { return read(path, Depth16::kKeepSmall); }
-
-Photo read_photo(const std::filesystem::path& path) {
-  Image image = read_image(path);
-  Image alpha = image.has_alpha() ? channel_of(image, image.channels - 1) : Image();
-  return {to_rgb(std::move(image)), std::move(alpha)};
+std::string encode_image(const Image& image, ImageFormat format, const ImageTags& tags) {
+  constexpr int kPhotoQuality = 95;
+  if (format == ImageFormat::kJpeg) return encode_jpeg(image, kPhotoQuality, tags);
+  return format == ImageFormat::kWebp ? encode_webp(image, tags) : encode_png(image, tags);
 }
 
 }  // namespace fovea

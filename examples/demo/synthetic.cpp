@@ -78,9 +78,20 @@ void mix(Paint& paint, const Paint& other, double shade, double share) {
 
 uint8_t to_level(double value) { return std::lround(std::clamp(value, 0.0, 255.0)); }
 
+// By their pixels, since two versions of a JPEG encoder round a little differently.
+bool same_picture(const Image& a, const Image& b) {
+  if (!a.same_size(b)) return false;
+  size_t difference = 0;
+  for (size_t i = 0; i < a.pixels.size(); ++i) difference += std::abs(a.pixels[i] - b.pixels[i]);
+  return difference < 2 * a.pixels.size();
+}
+
 void write_once(const std::filesystem::path& path, const std::string& bytes) {
   if (!std::filesystem::exists(path)) return write_file(path, bytes, Durable::no);
-  if (read_file(path) != bytes) fail("{} exists and holds another picture: choose an empty folder", path.string());
+  if (read_file(path) != bytes &&
+      (path.extension() != ".jpg" || !same_picture(read_photo(path).rgb, decode_photo(bytes).rgb))) {
+    fail("{} exists and holds another picture: choose an empty folder", path.string());
+  }
 }
 
 }  // namespace

@@ -122,7 +122,7 @@ TEST_CASE("WebP is read, with its alpha and its orientation") {
 #else
 TEST_CASE("a build without WebP says so") {
   const std::string webp = "RIFF" + little_endian(22, 4) + "WEBPVP8X" + little_endian(10, 4) + std::string(10, '\0');
-  CHECK_THROWS_WITH(read_bytes(webp), Contains("this build reads no WebP"));
+  CHECK_THROWS_WITH(read_bytes(webp), Contains("this build has no WebP"));
 }
 #endif
 
@@ -135,14 +135,6 @@ TEST_CASE("files are read by content, whatever their names") {
   REQUIRE(files.size() == 4);
   for (const PredictionFile& file : files) CHECK(read_photo(file.input).rgb == image);
   CHECK(files.back().output == "out/写真 été.v2.png");
-}
-
-TEST_CASE("HEIC, AVIF and TIFF are named, with a way to convert them") {
-  const auto boxed = [](const std::string& brands) { return big_endian(8 + brands.size(), 4) + "ftyp" + brands; };
-  CHECK_THROWS_WITH(read_bytes(boxed("heic0000mif1heic")), Contains("photo.jpg: HEIC is not read: convert it"));
-  CHECK_THROWS_WITH(read_bytes(boxed("avif0000mif1miaf")), Contains("AVIF is not read: convert it"));
-  CHECK_THROWS_WITH(read_bytes(exif_block(1, false)), Contains("TIFF is not read: convert it"));
-  CHECK_THROWS_WITH(read_bytes(exif_block(1, true)), Contains("TIFF is not read: convert it"));
 }
 
 TEST_CASE("a file cut at any byte is an error that names it") {
@@ -196,8 +188,8 @@ TEST_CASE("a header over the pixel limit is refused before any decoding") {
       "\x89PNG\r\n\x1a\n" + png_chunk("IHDR", big_endian(20000, 4) + big_endian(12501, 4) + "\x08" + big_endian(0, 4));
   CHECK_THROWS_WITH(read_bytes(png), Contains("20000 x 12501 pixels is over the limit of 250 megapixels"));
   std::string jpeg = jpeg_file(gradient(8, 8, 1)), bmp = bmp_file(gradient(8, 8, 3));
-  jpeg.replace(jpeg.find("\xff\xc0") + 5, 4, big_endian(0xffffffff, 4));
-  CHECK_THROWS_WITH(read_bytes(jpeg), Contains("65535 x 65535 pixels is over the limit"));
+  jpeg.replace(jpeg.find("\xff\xc0") + 5, 4, big_endian(0xff00ff00, 4));
+  CHECK_THROWS_WITH(read_bytes(jpeg), Contains("65280 x 65280 pixels is over the limit"));
   bmp.replace(18, 8, little_endian(0x7fffffff, 4) + little_endian(0x80000000, 4));
   CHECK_THROWS_WITH(read_bytes(bmp), Contains("over the limit"));
 }

@@ -3,16 +3,18 @@
 
 #include <libdeflate.h>
 
+#include <cmath>
 #include <cstdlib>
 #include <memory>
 
 #include "fovea/base/error.h"
 #include "fovea/base/file.h"
-#include "fovea/data/image/image_file.h"
+#include "fovea/data/image/codecs/codecs.h"
 
 namespace {
 
-[[maybe_unused]] unsigned char* compress_for_stb(unsigned char* data, int length, int* compressed_length, int) {
+// The caller frees the result.
+unsigned char* compress_for_stb(unsigned char* data, int length, int* compressed_length, int) {
   thread_local const std::unique_ptr<libdeflate_compressor, void (*)(libdeflate_compressor*)> compressor(
       libdeflate_alloc_compressor(1), libdeflate_free_compressor);
   const size_t bound = libdeflate_zlib_compress_bound(compressor.get(), length);
@@ -37,39 +39,46 @@ namespace {
 namespace fovea {
 namespace {
 
-void append(void* text, void* data, int size) {
-  static_cast<std::string*>(text)->append(static_cast<const char*>(data), size);
-}
+using namespace codecs;
+using namespace std::string_literals;
 
-constexpr size_t kPngHeaderBytes = 33;  // The signature and IHDR.
 // Its length, type, keyword, text and checksum.
 constexpr std::string_view kSoftwareChunk("\0\0\0\x0etEXtSoftware\0Fovea\x6e\xe7\x8a\xf0", 26);
 
-void check_encodable(const Image& image) {
-  if (image.empty() || image.channels > 4 || image.area() > kMaxPixels) {
-    fail("cannot encode an image of {} x {} with {} channels", image.width, image.height, image.channels);
+std::string chunks_of(const ImageTags& tags) {
+  std::string chunks;
+  if (std::vector<unsigned char> profile(tags.profile.begin(), tags.profile.end()); !profile.empty()) {
+    int length = 0;
+    const Owned<unsigned char> packed(compress_for_stb(profile.data(), profile.size(), &length, 0), std::free);
+    chunks += png_chunk("iCCP", "ICC profile\0\0"s + std::string(packed.get(), packed.get() + length));
   }
+  if (tags.dpi_x > 0) {
+    const auto per_metre = [](double dpi) { return big_endian_bytes(std::lround(dpi * 100 / kCentimetresPerInch)); };
+    chunks += png_chunk("pHYs", per_metre(tags.dpi_x) + per_metre(tags.dpi_y) + '\1');
+  }
+  return chunks;
 }
 
 }  // namespace
 
-std::string encode_png(const Image& image) {
+std::string codecs::png_chunk(const std::string& type, const std::string& data) {
+  const std::string body = type + data;
+  return big_endian_bytes(data.size()) + body + big_endian_bytes(libdeflate_crc32(0, body.data(), body.size()));
+}
+
+std::string encode_png(const Image& image, const ImageTags& tags) {
   constexpr int kDifferenceFromRowAbove = 2;
   [[maybe_unused]] static const int filter = stbi_write_force_png_filter = kDifferenceFromRowAbove;
-  check_encodable(image);
+  check_encodable(image, "PNG", 1 << 24);
+  const auto append = [](void* text, void* data, int size) {
+    static_cast<std::string*>(text)->append(static_cast<const char*>(data), size);
+  };
   std::string png;
   if (stbi_write_png_to_func(append, &png, image.width, image.height, image.channels, image.pixels.data(), 0) == 0) {
     fail("out of memory while encoding a PNG of {} x {}", image.width, image.height);
   }
+  png.insert(kPngHeaderBytes, chunks_of(tags));
   return png;
-}
-
-std::string encode_jpeg(const Image& image, int quality) {
-  check_encodable(image);
-  if (image.width > 0xffff || image.height > 0xffff) fail("a JPEG cannot be {} x {}", image.width, image.height);
-  std::string jpeg;
-  stbi_write_jpg_to_func(append, &jpeg, image.width, image.height, image.channels, image.pixels.data(), quality);
-  return jpeg;
 }
 
 void write_png(const std::filesystem::path& path, const Image& image) {
@@ -77,8 +86,7 @@ void write_png(const std::filesystem::path& path, const Image& image) {
 }
 
 bool is_from_write_png(const std::filesystem::path& path) {
-  const MappedFile file(path);
-  return file.bytes().size() > kPngHeaderBytes && file.bytes().substr(kPngHeaderBytes).starts_with(kSoftwareChunk);
+  return slice(MappedFile(path).bytes(), kPngHeaderBytes).starts_with(kSoftwareChunk);
 }
 
 }  // namespace fovea
