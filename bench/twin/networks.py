@@ -12,6 +12,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+DINOV2 = {"dinov2_small": "vit_small_patch14_dinov2", "dinov2_base": "vit_base_patch14_dinov2"}
+
 
 def resize(x: Tensor, like: Tensor) -> Tensor:
     return F.interpolate(x, size=like.shape[-2:], mode="bilinear", align_corners=False)
@@ -30,6 +32,8 @@ def neighbour_width(widths: list[int], i: int) -> int:
 
 def make_backbone(name: str, drop_path: float = 0.0) -> tuple[nn.Module, list[int]]:
     """A headless timm model and the widths of its feature maps, finest first."""
+    if name in DINOV2:
+        return timm.create_model(DINOV2[name], num_classes=0), Neck.WIDTHS
     options = {"drop_path_rate": drop_path} if name.startswith("pvt") else {}
     model = timm.create_model(name, num_classes=0, **options)
     if name == "vgg16":
@@ -51,9 +55,9 @@ def pyramid(backbone: nn.Module, image: Tensor) -> list[Tensor]:
 
 
 class ConvBnRelu(nn.Module):
-    def __init__(self, cin: int, cout: int, kernel: int = 3, dilation: int = 1, groups: int = 1):
+    def __init__(self, cin: int, cout: int, kernel: int = 3, dilation: int = 1, groups: int = 1, stride: int = 1):
         super().__init__()
-        self.conv = nn.Conv2d(cin, cout, kernel, 1, dilation * (kernel // 2), dilation, groups, bias=False)
+        self.conv = nn.Conv2d(cin, cout, kernel, stride, dilation * (kernel // 2), dilation, groups, bias=False)
         self.bn = nn.BatchNorm2d(cout)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -69,6 +73,49 @@ class ConvBnPrelu(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.act(self.bn(self.conv(x)))
+
+
+# ---------------------------------------------------------------- DINOv2 as a backbone
+
+
+def bilinear(x: Tensor, height: int, width: int) -> Tensor:
+    return F.interpolate(x, size=(height, width), mode="bilinear", align_corners=False)
+
+
+def vit_taps(vit: nn.Module, image: Tensor) -> Tensor:
+    """Every third block's normalised tokens, joined into one map at stride 16."""
+    rows, columns = image.shape[2] // 16, image.shape[3] // 16
+    patches = vit.patch_embed.proj(bilinear(image, 14 * rows, 14 * columns))
+    positions = bilinear(vit.pos_embed[:, 1:].unflatten(1, (37, 37)).permute(0, 3, 1, 2), rows, columns)
+    first = (vit.cls_token + vit.pos_embed[:, :1]).expand(len(image), -1, -1)
+    x, taps = torch.cat([first, (patches + positions).flatten(2).mT], 1), []
+    for number, block in enumerate(vit.blocks, 1):
+        x = block(x)
+        if number % 3 == 0:
+            taps.append(vit.norm(x)[:, 1:].mT.unflatten(2, (rows, columns)))
+    return torch.cat(taps, 1)
+
+
+class Neck(nn.Module):
+    """A pyramid from a plain transformer's one scale, with a small stem for the edges. It is always trained."""
+
+    WIDTHS = [32, 64, 128, 320, 512]
+
+    def __init__(self, vit: nn.Module):
+        super().__init__()
+        self.stem = nn.ModuleList([ConvBnRelu(3, 32, stride=2), ConvBnRelu(32, 64, stride=2)])
+        self.levels = nn.ModuleList(ConvBnRelu(4 * vit.embed_dim, width, 1) for width in self.WIDTHS[1:])
+
+    def forward(self, image: Tensor, taps: Tensor) -> list[Tensor]:
+        half = self.stem[0](image)
+        quarter = self.stem[1](half)
+        at_4, at_8, at_16, at_32 = (level(taps) for level in self.levels)
+        eighth = bilinear(at_8, image.shape[2] // 8, image.shape[3] // 8)
+        return [half, quarter + resize(at_4, quarter), eighth, at_16, F.max_pool2d(at_32, 2)]
+
+
+def features(net: PASNet | PAANet, image: Tensor) -> list[Tensor]:
+    return pyramid(net.backbone, image) if net.neck is None else net.neck(image, vit_taps(net.backbone, image))
 
 
 # ---------------------------------------------------------------- PASNet
@@ -187,11 +234,12 @@ class PASNet(nn.Module):
         super().__init__()
         self.backbone, taps = make_backbone(backbone, drop_path)
         taps = taps[-4:]
-        is_pvt = backbone.startswith("pvt")
-        widths = taps if is_pvt else [64, 128, 320, 512]
+        self.neck = Neck(self.backbone) if backbone in DINOV2 else None
+        fits = backbone.startswith("pvt") or backbone in DINOV2
+        widths = taps if fits else [64, 128, 320, 512]
         outs = [widths[0], widths[0], widths[1]]
         self.adapters = nn.ModuleList(
-            nn.Identity() if is_pvt else ConvBnRelu(t, w, 1) for t, w in zip(taps, widths, strict=True)
+            nn.Identity() if fits else ConvBnRelu(t, w, 1) for t, w in zip(taps, widths, strict=True)
         )
         self.asfm = ASFM(widths[2], widths[3]) if asfm else None
         self.coarse_head = nn.Conv2d(widths[3], 1, 1) if asfm else None
@@ -201,7 +249,7 @@ class PASNet(nn.Module):
         self.heads = nn.ModuleList(nn.Conv2d(width, 1, 1) for width in outs)
 
     def forward(self, image: Tensor) -> list[Tensor]:
-        maps = [adapt(x) for adapt, x in zip(self.adapters, pyramid(self.backbone, image)[-4:], strict=True)]
+        maps = [adapt(x) for adapt, x in zip(self.adapters, features(self, image)[-4:], strict=True)]
         top, logits = maps[3], []
         if self.asfm is not None and self.coarse_head is not None:
             top = self.asfm(maps[2], top)
@@ -295,7 +343,9 @@ class PAANet(nn.Module):
     ):
         super().__init__()
         self.backbone, widths = make_backbone(backbone)
-        self.backbone.conv1.stride = (stem_stride, stem_stride)
+        self.neck = Neck(self.backbone) if backbone in DINOV2 else None
+        if stem_stride != 2:
+            self.backbone.conv1.stride = (stem_stride, stem_stride)
         self.backbone.requires_grad_(not frozen)
         self.frozen = frozen
         width = 64
@@ -317,7 +367,7 @@ class PAANet(nn.Module):
         return self
 
     def forward(self, image: Tensor) -> list[Tensor]:
-        general = pyramid(self.backbone, image)
+        general = features(self, image)
         maps = [self.fp[4](general[4])]
         for i in (3, 2, 1, 0):
             maps.insert(0, self.fp[i](maps[0]) + general[i])
@@ -342,6 +392,15 @@ def iou(logits: Tensor, mask: Tensor) -> Tensor:
     inter = (p * mask).sum((1, 2, 3))
     union = (p + mask).sum((1, 2, 3)) - inter
     return (1 - (inter + 1) / (union + 1)).mean()
+
+
+def boundary(logits: Tensor, mask: Tensor) -> Tensor:
+    """Cross-entropy plus IoU, with more weight where a pixel differs from its surroundings in the mask."""
+    weight = 1 + 5 * (F.avg_pool2d(mask, 31, 1, 15) - mask).abs()
+    logits = logits.to(mask.dtype)
+    p, entropy = logits.sigmoid(), F.binary_cross_entropy_with_logits(logits, mask, reduction="none")
+    entropy, inter, total, area = ((weight * x).sum((1, 2, 3)) for x in (entropy, p * mask, p + mask, 1))
+    return (entropy / area + 1 - (inter + 1) / (total - inter + 1)).mean()
 
 
 NETWORKS = {"pasnet": PASNet, "paanet": PAANet}
