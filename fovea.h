@@ -11,6 +11,7 @@
 #include "fovea/data/augment.h"
 #include "fovea/data/image/image_file.h"
 #include "fovea/data/image/saliency.h"
+#include "fovea/inference/compact_model.h"
 #include "fovea/inference/predictor.h"
 #include "fovea/io/hub.h"
 #include "fovea/io/onnx.h"

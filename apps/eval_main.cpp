@@ -8,7 +8,7 @@ namespace fovea {
 
 int eval_main(int argc, char** argv) {
   EvalOptions options;
-  ModelSpec model;
+  LoadFlags model;
   const Command command{
       "fovea-eval",
       "Scores checkpoints on data sets, or methods' saliency maps against masks.\nThe model flags are "

@@ -1,28 +1,43 @@
 #include "fovea/apps/command.h"
 #include "fovea/apps/mains.h"
-#include "fovea/inference/model_file.h"
+#include "fovea/inference/compact_model.h"
 #include "fovea/models/export.h"
 
 namespace fovea {
 
 int export_main(int argc, char** argv) {
-  std::filesystem::path weights, out;
-  ModelSpec spec;
-  const Settings files = {{"weights", &weights, "FILE", "A model.safetensors, or a run's folder"},
-                          {"out", &out, "FILE", "The ONNX file to write"}};
+  std::filesystem::path weights = kReadyModel, out;
+  LoadFlags load;
+  const Settings files = {{"weights", &weights, "FILE", "A model.safetensors, a run's folder, or default"},
+                          {"out", &out, "FILE", "The .onnx or .safetensors file to write"}};
   const Command command{
       "fovea-export",
-      "Writes a model as ONNX, from `image`, normalised float32 [N, 3, S, S], to `saliency`, "
-      "[N, 1, S, S] in 0..1.\nThe model flags are needed only for weights that were saved from PyTorch.",
-      R"(  fovea-export --weights runs/pasnet/model.safetensors --out pasnet.onnx
-  fovea-export --weights runs/pasnet --size 352 --out pasnet-352.onnx)",
-      files + spec.settings(),
-      {"weights", "out"}};
+      "Writes a model as ONNX, from `image`, normalised float32 [N, 3, S, S], to `saliency`, [N, 1, S, S] in 0..1.\n"
+      "With an --out that ends in .safetensors, it writes a compact file, which names its frozen backbone in place of "
+      "holding it.\nThe model flags are needed only for weights that were saved from PyTorch.",
+      R"(  fovea-export --out fovea.onnx
+  fovea-export --weights runs/pasnet --size 352 --out pasnet-352.onnx
+  fovea-export --weights runs/paanet --out paanet-compact.safetensors)",
+      files + load.settings(),
+      {"out"}};
   return run_command(argc, argv, command, [&](Assignments flags) {
     apply_assignments(files, take_assignments(files, flags));
-    if (out.extension() != ".onnx") throw UsageError("--out must end in .onnx, so that it never replaces other work");
-    const Model model = load_model(weights, Device::cpu(), flags);
-    export_network(out, *model.network, model.spec.size, model_metadata(model.spec));
+    const bool compact = out.extension() == ".safetensors";
+    if (!compact && out.extension() != ".onnx") {
+      throw UsageError("--out must end in .onnx or .safetensors, so that it never replaces other work");
+    }
+    if (compact && std::filesystem::exists(out) && !is_compact(read_safetensors(out))) {
+      fail("{} holds other weights than a compact model, so it is not replaced", out.string());
+    }
+    // A whole model needs no backbone to load. There the flag says which backbone the compact file is to name.
+    apply_assignments(load.settings(), flags);
+    if (compact && !is_compact(read_model_file(weights))) flags.erase("backbone-weights");
+    const Model model = load_model(weights, Device::cpu(), flags, command_console());
+    if (compact) {
+      save_compact_model(out, model, load.backbone_weights, command_console());
+    } else {
+      export_network(out, *model.network, model.spec.size, model_metadata(model.spec));
+    }
     print_result(fmt::format("Wrote {0}, for images of {1} x {1}\n", out.string(), model.spec.size));
     return 0;
   });

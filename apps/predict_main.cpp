@@ -6,7 +6,7 @@ namespace fovea {
 
 int predict_main(int argc, char** argv) {
   PredictOptions options;
-  ModelSpec model;
+  LoadFlags model;
   const Command command{"fovea-predict",
                         "Writes the saliency map, or the cut-out, of each photo.\nThe model flags are needed only for "
                         "weights that were saved from PyTorch.",

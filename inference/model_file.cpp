@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "fovea/compiler/backend.h"
+#include "fovea/inference/compact_model.h"
 #include "fovea/io/hub.h"
 
 namespace fovea {
@@ -69,8 +70,15 @@ Assignments saved_model_flags(const Safetensors& file) {
   if (file.metadata.contains("data")) {
     fail("{} holds the state for --resume; the weights are in model.safetensors beside it", file.source);
   }
-  if (const auto model = file.metadata.find("model"); model != file.metadata.end() && model->second == kCustomModel) {
-    fail("{} holds a custom network, which only the program that defines it can load", file.source);
+  for (const auto& [key, name] : file.metadata) {
+    if (key == "model" && name == kCustomModel) {
+      fail("{} holds a custom network, which only the program that defines it can load", file.source);
+    }
+    if ((key == "model" && !networks().contains(name)) ||
+        (key == "backbone" && !name.empty() && !backbones().contains(name))) {
+      fail("{} needs the {} \"{}\", which this program does not have: use the program that trained it", file.source,
+           key, name);
+    }
   }
   ModelSpec spec;
   try {
@@ -83,21 +91,44 @@ Assignments saved_model_flags(const Safetensors& file) {
   return assignments_of(spec.settings());
 }
 
-Safetensors read_weights(const std::filesystem::path& path) {
-  if (!std::filesystem::is_directory(path)) return read_safetensors(path);
+std::filesystem::path locate_model(const std::filesystem::path& path) {
+  if (path == kReadyModel) return "/proc/self/exe";
+  if (!std::filesystem::is_directory(path)) return path;
   const std::filesystem::path best = path / "best.safetensors";
-  return read_safetensors(std::filesystem::exists(best) ? best : path / "model.safetensors");
+  return std::filesystem::exists(best) ? best : path / "model.safetensors";
+}
+
+Safetensors read_model_file(const std::filesystem::path& path) {
+  return path == kReadyModel ? ready_model_file() : read_safetensors(locate_model(path));
+}
+
+Safetensors read_weights(const std::filesystem::path& path, const std::filesystem::path& backbone_file,
+                         const Console& console) {
+  Safetensors file = read_model_file(path);
+  if (is_compact(file)) return with_backbone(std::move(file), backbone_file, console);
+  if (!backbone_file.empty()) {
+    throw UsageError(file.source + " holds its own backbone, so it takes no --backbone-weights");
+  }
+  return file;
 }
 
 std::filesystem::path locate_backbone(const std::string& file_or_hub_id, const Console& console) {
   return locate_weights(file_or_hub_id, HubOptions::from_environment(console));
 }
 
-Model load_model(const std::filesystem::path& path, Device device, const Assignments& flags) {
-  const Safetensors file = read_weights(path);
+Settings LoadFlags::settings() {
+  const Settings own = {{"backbone-weights", &backbone_weights, "FILE",
+                         "The backbone of the default model, or of another compact file, in place of its download"}};
+  return own + spec.settings();
+}
+
+Model load_model(const std::filesystem::path& path, Device device, const Assignments& flags, const Console& console) {
+  LoadFlags asked;
+  apply_assignments(asked.settings(), flags);
+  const Safetensors file = read_weights(path, asked.backbone_weights, console);
   const Assignments saved = saved_model_flags(file);
-  ModelSpec spec;
-  apply_assignments(spec.settings(), overlay(saved, flags));
+  ModelSpec& spec = asked.spec;
+  apply_assignments(asked.settings(), overlay(saved, flags));
   for (const Setting& setting : spec.settings()) {
     if (saved.empty() || setting.name == "size" || setting.name == "drop-path") continue;
     if (const std::string& held = saved.at(setting.name)[0]; setting.text() != held) {

@@ -5,6 +5,7 @@
 
 #include "fovea/base/console.h"
 #include "fovea/base/settings.h"
+#include "fovea/inference/ready_model.h"
 #include "fovea/models/config.h"
 
 // model.safetensors: a network's tensors, with metadata from which the network can be built.
@@ -41,13 +42,34 @@ struct Model {
   ModelSpec spec;
 };
 
-// Of a model file, or of a run's folder, which stands for its best.safetensors or else its model.safetensors.
-Safetensors read_weights(const std::filesystem::path& path);
+// Below, `path` names a model file, a run's folder or kReadyModel. A folder stands for its best.safetensors if it has
+// one, and otherwise for its model.safetensors.
+
+// The file that holds the model. For kReadyModel that is the running program.
+std::filesystem::path locate_model(const std::filesystem::path& path);
+
+// The file as it is stored, which is enough for its metadata.
+Safetensors read_model_file(const std::filesystem::path& path);
+
+// All of a network's tensors. A compact file gets its backbone from `backbone_file`, or else from the hub. Any other
+// file holds its own backbone, so giving one is an error.
+Safetensors read_weights(const std::filesystem::path& path, const std::filesystem::path& backbone_file = {},
+                         const Console& console = {});
 
 // The file itself, or the hub's copy, downloaded if need be.
 std::filesystem::path locate_backbone(const std::string& file_or_hub_id, const Console& console);
 
-// A file saved from PyTorch needs `flags`. With any other they may only change the size.
-Model load_model(const std::filesystem::path& path, Device device = default_device(), const Assignments& flags = {});
+// `flags` are those of `LoadFlags`. A file saved from PyTorch needs the model flags; with any other they may only
+// change the size.
+Model load_model(const std::filesystem::path& path = kReadyModel, Device device = default_device(),
+                 const Assignments& flags = {}, const Console& console = {});
+
+// The flags of the executables that load a model.
+struct LoadFlags {
+  ModelSpec spec;
+  std::filesystem::path backbone_weights;
+
+  Settings settings();
+};
 
 }  // namespace fovea

@@ -157,7 +157,7 @@ void Snapshot::retake(const NamedTensors& named) {
   }
 }
 
-void Snapshot::save(const std::filesystem::path& path, const Metadata& metadata) const {
+StoredTensors Snapshot::stored() const {
   StoredTensors stored = tensors_;
   for (const auto& [name, tensor] : tensors_) {
     std::string moved;
@@ -169,7 +169,7 @@ void Snapshot::save(const std::filesystem::path& path, const Metadata& metadata)
                          StoredTensor::owning("I64", {}, std::string(sizeof(int64_t), 0)));
     }
   }
-  write_safetensors(path, stored, metadata);
+  return stored;
 }
 
 }  // namespace fovea

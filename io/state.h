@@ -37,8 +37,12 @@ class Snapshot {
   // Replaces the contents, in the same memory where it can: first touching new memory takes longer than the copy.
   void retake(const NamedTensors& named);
 
-  // Atomically. Beside each `running_var` goes a `num_batches_tracked` of 0, which PyTorch expects.
-  void save(const std::filesystem::path& path, const Metadata& metadata = {}) const;
+  // As a file holds them. Beside each `running_var` goes a `num_batches_tracked` of 0, which PyTorch expects.
+  StoredTensors stored() const;
+  // Atomically.
+  void save(const std::filesystem::path& path, const Metadata& metadata = {}) const {
+    write_safetensors(path, stored(), metadata);
+  }
 
  private:
   StoredTensors tensors_;  // still channels-last

@@ -6,10 +6,12 @@
 namespace fovea {
 
 Registry<NetworkInfo>& networks() {
-  static Registry<NetworkInfo> table("model", {
-      {"pasnet", construct<PasNet>, "pvt_v2_b2", 4},
-      {"paanet", construct<PaaNet>, "resnext101_32x8d", 5, {{"batch", "8"}, {"lr-step", "7"}, {"epochs", "10"}}},
-  });
+  static Registry<NetworkInfo> table(
+      "model",
+      {
+          {"pasnet", construct<PasNet>, "pvt_v2_b2", 4},
+          {"paanet", construct<PaaNet>, "resnext101_32x8d", 5, {{"batch", "8"}, {"lr-step", "7"}, {"epochs", "10"}}},
+      });
   return table;
 }
 
@@ -28,7 +30,7 @@ void ModelConfig::validate() const {
   const BackboneInfo& info = backbone_info();
   const NetworkInfo& network = networks().at(model);
   // Weights are lazy, so building a backbone to count its levels computes nothing.
-  if (const int levels = info.make(ModulePath(), {})->levels(); levels < network.levels) {
+  if (const int levels = info.make(ModulePath() / "backbone", {})->levels(); levels < network.levels) {
     fail("{} needs a backbone with {} levels, such as {}, but {} has {}", model, network.levels, network.backbone,
          info.name, levels);
   }

@@ -36,7 +36,8 @@ Settings folder_settings(DataFolders& folders) {
 TrainOptions TrainOptions::paper(const std::string& model) {
   TrainOptions options;
   options.model.config.model = model;
-  for (const auto& [flag, value] : networks().at(model).defaults) apply_assignments(options.settings(), {{flag, {value}}});
+  for (const auto& [flag, value] : networks().at(model).defaults)
+    apply_assignments(options.settings(), {{flag, {value}}});
   return options;
 }
 
@@ -45,7 +46,8 @@ TrainOptions TrainOptions::from(const Assignments& assignments) {
   apply_assignments(asked.settings(), assignments);
   // A run that resumes has no need of the file that it began from.
   const bool has_init = !asked.init.empty() && (!asked.resume || std::filesystem::exists(asked.init));
-  const Assignments all = overlay(has_init ? saved_model_flags(read_weights(asked.init)) : Assignments{}, assignments);
+  const Assignments all =
+      overlay(has_init ? saved_model_flags(read_model_file(asked.init)) : Assignments{}, assignments);
   apply_assignments(asked.settings(), all);
 
   TrainOptions options = paper(asked.model.config.model);

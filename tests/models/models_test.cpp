@@ -1,6 +1,7 @@
 #include <doctest/doctest.h>
 
 #include "fovea/models/counts.h"
+#include "fovea/models/dinov2.h"
 #include "fovea/models/paanet.h"
 #include "fovea/models/pasnet.h"
 #include "fovea/models/pvt.h"
@@ -79,10 +80,12 @@ TEST_CASE("the backbones have timm's sizes") {
       {"pvt_v2_b0", 3'409'760},         {"pvt_v2_b1", 13'496'000},        {"pvt_v2_b2", 24'849'856},
       {"pvt_v2_b2_li", 22'040'512},     {"pvt_v2_b3", 44'725'696},        {"pvt_v2_b4", 62'043'072},
       {"pvt_v2_b5", 81'443'008},        {"resnet18", 11'176'512},         {"resnet50", 23'508'032},
-      {"resnext101_32x4d", 42'128'704}, {"resnext101_32x8d", 86'742'336}, {"vgg16", 14'714'688}};
+      {"resnext101_32x4d", 42'128'704}, {"resnext101_32x8d", 86'742'336}, {"vgg16", 14'714'688},
+      {"resnet34", 21'284'672},         {"resnet101", 42'500'160},        {"dinov2_small", 22'056'192},
+      {"dinov2_base", 86'579'712}};
   for (const BackboneInfo& info : backbones()) {
     int64_t count = 0;
-    for (const Tensor& parameter : info.make(ModulePath(), {})->parameters()) count += parameter.count();
+    for (const Tensor& parameter : info.make(ModulePath() / "backbone", {})->parameters()) count += parameter.count();
     CHECK_MESSAGE(count == timm.at(info.name), info.name);
   }
 }
@@ -100,9 +103,12 @@ TEST_CASE("in mixed precision every convolution but the last fusion is bfloat16,
 }
 
 TEST_CASE("wrong settings are named") {
-  CHECK_THROWS_WITH(make_network({.model = "unet"}), Contains("choose pasnet or paanet"));
+  CHECK_THROWS_WITH(make_network({.model = "unet"}), Contains("choose from pasnet, paanet"));
   CHECK_THROWS_WITH(make_network({.backbone = "pvt_b2"}), Contains("choose from pvt_v2_b0, pvt_v2_b1"));
-  CHECK_THROWS_WITH(make_network({.model = "paanet", .backbone = "pvt_v2_b0"}), Contains("needs a ResNet"));
+  CHECK_THROWS_WITH(make_network({.model = "paanet", .backbone = "pvt_v2_b0"}),
+                    Contains("needs a backbone with 5 levels"));
+  CHECK_THROWS_WITH(make_network({.model = "paanet", .backbone = "dinov2_small", .stem_stride = 1}),
+                    Contains("stem stride of dinov2_small"));
   CHECK_THROWS_WITH(make_network({.model = "paanet", .order = 0}), Contains("order must be from 1"));
   CHECK_THROWS_WITH(make_network({.model = "paanet", .stem_stride = 3}), Contains("1 or 2"));
   CHECK_THROWS_WITH(validate_image_size(250), Contains("224 and 256"));
@@ -172,6 +178,40 @@ TEST_CASE("PVTv2's weights load under all three namings, with a classifier and a
   transformers.erase("pvt_v2.encoder.layers.3.blocks.1.attention.value.bias");
   CHECK_THROWS_WITH(PvtV2(ModulePath(), kTinyPvt, 0).load({transformers, {}, "w"}),
                     Contains("1 missing:\n    stages.3.blocks.1.attn.kv.bias"));
+}
+
+TEST_CASE("DINOv2's weights load under transformers' names, and its neck is trained when it is frozen") {
+  const ModulePath root(1);
+  DinoV2 source(root / "backbone", 64);
+  const Safetensors timm = saved(source);
+  StoredTensors split_apart = {{"embeddings.mask_token", timm.tensors.at("cls_token")}};
+  for (const auto& [name, tensor] : timm.tensors) {
+    const size_t at = name.find(".attn.qkv."), third = tensor.bytes.size() / 3;
+    if (at == std::string::npos) split_apart[name] = tensor;
+    for (size_t part = 0; part < 3 && at != std::string::npos; ++part) {
+      const std::string own = std::array{"query", "key", "value"}[part];
+      split_apart[std::string(name).replace(at + 1, 8, "attention.attention." + own)] = {
+          "F32", tensor.shape.with(0, 64), tensor.bytes.substr(part * third, third)};
+    }
+  }
+  const StoredTensors transformers =
+      replaced(split_apart, {{"cls_token", "embeddings.cls_token"},
+                             {"pos_embed", "embeddings.position_embeddings"},
+                             {"patch_embed.proj", "embeddings.patch_embeddings.projection"},
+                             {"blocks", "encoder.layer"},
+                             {"attn.proj", "attention.output.dense"},
+                             {".ls", ".layer_scale"},
+                             {"gamma", "lambda1"},
+                             {"norm.", "layernorm."}});
+  CHECK(transformers.contains("encoder.layer.11.attention.attention.value.bias"));
+  const DinoV2 target(ModulePath(2) / "backbone", 64);
+  target.load({transformers, {}, "w"});
+  for (const auto& named : saved(target).tensors) CHECK((named.second.bytes == timm.tensors.at(named.first).bytes));
+
+  source.freeze();
+  const NamedTensors trained = Module(root).named_parameters();
+  CHECK(trained.size() == 18);
+  for (const NamedTensor& named : trained) CHECK(named.name.starts_with("neck."));
 }
 
 TEST_CASE("a whole network loads from a wrapped PyTorch file, and not from another's") {

@@ -1,0 +1,18 @@
+#include "fovea/inference/ready_model.h"
+
+// The file is part of the library, so that every program finds it, wherever that is built, installed or copied.
+asm(".pushsection .rodata\n"
+    ".balign 64\n"
+    "fovea_ready_model_begin: .incbin \"" FOVEA_READY_MODEL
+    "\"\n"
+    "fovea_ready_model_end:\n"
+    ".popsection");
+extern "C" __attribute__((visibility("hidden"))) const char fovea_ready_model_begin[], fovea_ready_model_end[];
+
+namespace fovea {
+
+Safetensors ready_model_file() {
+  return parse_safetensors({fovea_ready_model_begin, fovea_ready_model_end}, "the default model");
+}
+
+}  // namespace fovea
