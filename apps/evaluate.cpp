@@ -26,17 +26,6 @@ std::string short_name(const fs::path& weights) {
   return weights.stem() == "model" ? folder_name(fs::absolute(weights).parent_path()) : weights.stem().string();
 }
 
-std::vector<DataSet> scan_sets(const EvalOptions& options) {
-  if (options.data.size() == 1) return {scan_data_set(options.data[0], options.folders)};
-  // Each set that lacks a named folder uses its usual one, so a mistyped name would go unnoticed.
-  for (const fs::path& name : {options.folders.images, options.folders.masks}) {
-    const auto holds = [&](const fs::path& set) { return is_folder_inside(set, name); };
-    if (name.empty() || options.data.empty() || std::any_of(options.data.begin(), options.data.end(), holds)) continue;
-    fail("none of the data sets has a folder named {}", name.string());
-  }
-  return scan_test_sets(options.data, options.folders);
-}
-
 // Before the work, not after it.
 void prepare_outputs(const EvalOptions& options) {
   const fs::file_status json = fs::symlink_status(options.json);
@@ -52,7 +41,7 @@ void prepare_outputs(const EvalOptions& options) {
 
 std::vector<Evaluation> evaluate_checkpoints(const EvalOptions& options, const Assignments& model_flags) {
   const Console console{options.quiet};
-  std::vector<DataSet> sets = scan_sets(options);
+  std::vector<DataSet> sets = scan_data_sets(options.data, options.layout);
   for (DataSet& set : sets) {
     if (!set.problems.empty()) check_data_set(set, options.compute.threads);  // Fails, with the unreadable files too.
     console.notes(set.notes);
@@ -87,10 +76,14 @@ std::vector<Evaluation> evaluate_checkpoints(const EvalOptions& options, const A
 }
 
 std::vector<Evaluation> evaluate_map_folders(const EvalOptions& options) {
-  std::vector<DataSet> sets = scan_sets(options);
-  if (sets.empty()) sets.push_back(scan_masks(options.folders.masks));
-  if (options.weights.empty()) Console{options.quiet}.notes(sets[0].notes);
-  return evaluate_maps(options.maps, sets[0], options.compute.threads);
+  DataLayout layout = options.layout;
+  const fs::path folder = options.data.empty() ? std::exchange(layout.masks, {}) : options.data[0];
+  const DataSet set = scan_data_set(folder, layout, Photos::kOptional);
+  if (options.weights.empty()) Console{options.quiet}.notes(set.notes);
+  std::vector<MapFolder> methods;
+  for (const std::string& name : distinct_names(options.maps, set.name))
+    methods.push_back({name, options.maps[methods.size()]});
+  return evaluate_maps(methods, set, options.compute.threads);
 }
 
 }  // namespace
@@ -107,13 +100,13 @@ Settings EvalOptions::settings() {
       {"batch", &batch, "N", "Photos in one run of the network; 0 for what suits the device", 0, 1 << 12},
       {"quiet", &quiet, "", "Print no progress and no notes"},
   };
-  return sources + folder_settings(folders) + results + compute.settings();
+  return sources + layout.settings() + results + compute.settings();
 }
 
 std::vector<Evaluation> evaluate_methods(const EvalOptions& options, const Assignments& model_flags) {
   if (options.weights.empty() && options.maps.empty()) throw UsageError("give --weights or --maps");
   if (!options.weights.empty() && options.data.empty()) throw UsageError("--weights needs --data");
-  if (!options.maps.empty() && (options.data.empty() ? options.folders.masks.empty() : options.data.size() > 1)) {
+  if (!options.maps.empty() && (options.data.empty() ? options.layout.masks.empty() : options.data.size() > 1)) {
     throw UsageError("--maps needs --masks, or one --data");
   }
   prepare_outputs(options);

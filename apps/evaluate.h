@@ -10,7 +10,7 @@ struct EvalOptions {
   Paths weights;
   Paths data;
   Paths maps;
-  DataFolders folders;
+  DataLayout layout;
   std::filesystem::path json;
   std::filesystem::path out;
   int batch = 0;

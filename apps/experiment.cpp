@@ -44,13 +44,6 @@ std::string slug(const std::string& name) {
   return text.substr(0, text.find_last_not_of('-') + 1);
 }
 
-const Measure& find_measure(std::string key) {
-  std::replace(key.begin(), key.end(), '-', '_');
-  const auto found = std::find_if(kMeasures.begin(), kMeasures.end(), [&](const Measure& m) { return m.key == key; });
-  if (found == kMeasures.end()) throw UsageError(fmt::format("unknown measure '{}'", key));
-  return *found;
-}
-
 // Removes a key from a table.
 template <typename Map>
 typename Map::mapped_type take(Map& map, const std::string& key) {

@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <atomic>
+#include <set>
+#include <utility>
 
 #include "fovea/base/error.h"
 #include "fovea/base/text.h"
 #include "fovea/data/findings.h"
 #include "fovea/data/image/image_file.h"
-#include "fovea/data/listing.h"
+#include "fovea/data/mask_orientation.h"
+#include "fovea/data/mask_survey.h"
 #include "fovea/data/workers.h"
 
 namespace fovea {
@@ -15,154 +18,136 @@ namespace {
 
 namespace fs = std::filesystem;
 
-struct FolderKind {
-  const char* flag;
-  std::vector<std::string> names;
+constexpr size_t kListedFiles = 20;
 
-  // A usual name, alone or after a prefix as in DUTS-TR-Image.
-  bool matches(const std::string& folder) const {
-    const std::string name = lower_case(folder);
-    return !name.starts_with('.') && std::any_of(names.begin(), names.end(), [&](const std::string& usual) {
-      return name == usual || name.ends_with("-" + usual) || name.ends_with("_" + usual);
-    });
+DataSet pair_files(SetFiles files, Photos photos) {
+  DataSet set{.name = folder_name(files.root)};
+  std::vector<std::string> unpaired, harmless;
+  std::vector<std::string>& about_photos = photos == Photos::kNeeded ? unpaired : harmless;
+  keep_one_per_stem(files.photos, about_photos);
+  keep_one_per_stem(files.masks, unpaired);
+  const std::vector<const ImageFile*> masks = match_stems(stems_of(files.photos), files.masks);
+  for (size_t i = 0; i < masks.size(); ++i) {
+    const ImageFile& photo = files.photos[i];
+    if (masks[i] == nullptr) about_photos.push_back(photo.path + ": a photo without a mask");
+    if (masks[i] != nullptr) set.pairs.push_back({photo.stem, photo.path, masks[i]->path});
   }
-};
-
-FolderKind photo_folders() { return {"images", {"images", "image", "imgs", "img"}}; }
-
-FolderKind mask_folders() {
-  return {"masks", {"masks", "mask", "gt", "gts", "ground_truth", "groundtruth", "pixelwisegt-new-png"}};
+  const std::set<const ImageFile*> paired(masks.begin(), masks.end());
+  for (const ImageFile& mask : files.masks) {
+    if (paired.contains(&mask)) continue;
+    about_photos.push_back(mask.path + ": a mask without a photo");
+    if (photos == Photos::kOptional) set.pairs.push_back({mask.stem, "", mask.path});
+  }
+  std::sort(set.pairs.begin(), set.pairs.end(), [](const Pair& a, const Pair& b) { return a.name < b.name; });
+  add_unpaired(set, unpaired);
+  return set;
 }
 
-std::vector<std::string> folders_of_kind(const fs::path& root, const FolderKind& kind) {
-  std::vector<std::string> found;
-  std::error_code ignored;
-  for (const fs::directory_entry& entry : fs::directory_iterator(root, ignored)) {
-    if (entry.is_directory(ignored) && kind.matches(entry.path().filename())) found.push_back(entry.path());
-  }
-  std::sort(found.begin(), found.end());
-  return found;
+bool is_folder_inside(const fs::path& set, const fs::path& name) {
+  return name.is_relative() && !name.lexically_normal().string().starts_with("..") && fs::is_directory(set / name);
 }
 
-fs::path find_folder(const fs::path& root, const fs::path& given, const FolderKind& kind) {
-  std::error_code ignored;
-  if (!given.empty()) return fs::is_directory(root / given, ignored) ? root / given : given;
-  if (!fs::is_directory(root, ignored)) fail("the data folder {} does not exist", root.string());
-  const std::vector<std::string> found = folders_of_kind(root, kind);
-  if (found.empty()) {
-    fail(
-        "{} has no folder of {}: a data set holds images/ and masks/, or DUTS's *-Image/ and *-Mask/; --{} names "
-        "another",
-        root.string(), kind.flag, kind.flag);
+// A name is a key in checkpoints, so it must be valid UTF-8 and no other set's.
+void name_apart(std::vector<DataSet>& sets, const Paths& folders) {
+  std::set<std::string> taken;
+  for (const DataSet& set : sets) taken.insert(set.name);
+  const bool clash = taken.size() < sets.size();
+  const std::vector<std::string> longer_names = distinct_names(folders);
+  taken = {kHeldOut};
+  for (size_t i = 0; i < sets.size(); ++i) {
+    sets[i].name = printable(clash ? longer_names[i] : sets[i].name);
+    while (!taken.insert(sets[i].name).second) sets[i].name += '+';
   }
-  if (found.size() > 1) {
-    fail("{} has several folders of {}; choose one with --{}:{}", root.string(), kind.flag, kind.flag,
-         indented_lines(found));
-  }
-  return found.front();
 }
 
-// An ordinary set is known from its first masks, so only a set of labels is read whole.
-void detect_coding(DataSet& set) {
-  std::atomic<bool> bright = false, marked = false;
-  const auto look_at = [&](size_t i) {
-    if (bright) return;
-    const auto peak = [&](MaskCoding coding) {
-      const Image mask = read_mask(set.pairs[i].mask, coding);
-      return *std::max_element(mask.pixels.begin(), mask.pixels.end());
-    };
-    try {
-      if (peak(MaskCoding::kLevels) > kForegroundAbove) {
-        bright = true;
-      } else if (!marked && peak(MaskCoding::kLabels) > 0) {
-        marked = true;
-      }
-    } catch (const Error&) {  // It is reported with the others when the set is checked or scored.
+// Scans each set with the parts of the layout that suit it. `given_for_them` says that it was given for these sets.
+std::vector<DataSet> scan_each(const Paths& folders, const DataLayout& layout, Photos photos, bool given_for_them) {
+  std::vector<DataSet> sets;
+  for (const fs::path& folder : folders) {
+    DataLayout own = layout;
+    // A folder that is not inside this set may be the path of another set's.
+    for (fs::path* name : {&own.images, &own.masks}) {
+      if ((folders.size() > 1 || !given_for_them) && !is_folder_inside(folder, *name)) name->clear();
     }
-  };
-  for_each_task(set.pairs.size(), 0, look_at);
-  if (bright || !marked) return;
-  set.coding = MaskCoding::kLabels;
-  set.notes.push_back(fmt::format("{}: no mask passes {}, so they are read as labels: non-zero is foreground", set.name,
-                                  kForegroundAbove));
-}
-
-std::vector<ImageFile> list_side(const fs::path& folder, DataSet& set) {
-  std::vector<ImageFile> files = list_images(folder);
-  if (files.empty()) fail("{} holds no JPEG, PNG, WebP or BMP files", folder.string());
-  keep_one_per_stem(files, set.problems);
-  return files;
+    sets.push_back(pair_files(find_set_files(folder, own, photos), photos));
+  }
+  name_apart(sets, folders);
+  choose_mask_codings(sets, layout.foreground, given_for_them);
+  for (DataSet& set : sets) orient_masks(set, layout.masks_drawn_on);
+  return sets;
 }
 
 }  // namespace
 
-DataSet scan_data_set(const fs::path& folder, const DataFolders& folders) {
-  const fs::path photo_folder = find_folder(folder, folders.images, photo_folders());
-  const fs::path mask_folder = find_folder(folder, folders.masks, mask_folders());
-  DataSet set{.name = folder_name(folder.empty() ? fs::absolute(photo_folder / "..") : folder)};
-  const std::vector<ImageFile> photos = list_side(photo_folder, set), masks = list_side(mask_folder, set);
-  if (fs::equivalent(photo_folder, mask_folder))
-    fail("photos and masks cannot share the folder {}", mask_folder.string());
-  for (const ImageFile& photo : photos) {
-    if (const ImageFile* mask = find_stem(masks, photo.stem)) {
-      set.pairs.push_back({photo.stem, photo.path, mask->path});
-    } else {
-      set.problems.push_back(photo.path + ": a photo without a mask");
-    }
-  }
-  for (const ImageFile& mask : masks) {
-    if (find_stem(photos, mask.stem) == nullptr) set.problems.push_back(mask.path + ": a mask without a photo");
-  }
-  detect_coding(set);
-  return set;
+Image read_mask(const Pair& pair) {
+  const MaskCoding white_on_black;
+  return turn_upright(foreground_of(read_mask_file(pair.mask), pair.coding ? *pair.coding : white_on_black),
+                      pair.mask_orientation);
 }
 
-DataSet scan_masks(const fs::path& folder) {
-  DataSet set{.name = folder_name(folder)};
-  const std::vector<ImageFile> masks = list_side(folder, set);
-  std::vector<ImageFile> photos;
-  if (mask_folders().matches(set.name)) {
-    const fs::path root = (folder / "..").lexically_normal();
-    set.name = folder_name(root);
-    const std::vector<std::string> beside = folders_of_kind(root, photo_folders());
-    if (beside.size() == 1) photos = list_images(beside.front());
+DataSet scan_data_set(const fs::path& folder, const DataLayout& layout, Photos photos) {
+  return std::move(scan_each({folder}, layout, photos, true)[0]);
+}
+
+std::vector<DataSet> scan_data_sets(const Paths& folders, const DataLayout& layout, Photos photos) {
+  // A set that lacks a named folder uses its usual one, so a mistyped name would go unnoticed.
+  for (const fs::path& name : {layout.images, layout.masks}) {
+    const auto holds = [&](const fs::path& set) { return is_folder_inside(set, name); };
+    if (name.empty() || folders.size() < 2 || std::any_of(folders.begin(), folders.end(), holds)) continue;
+    fail("none of the data sets has a folder named {}", name.string());
   }
-  for (const ImageFile& mask : masks) {
-    const ImageFile* photo = find_stem(photos, mask.stem);
-    set.pairs.push_back({mask.stem, photo != nullptr ? photo->path : "", mask.path});
+  return scan_each(folders, layout, photos, true);
+}
+
+std::vector<DataSet> scan_test_sets(const Paths& folders, const DataLayout& layout) {
+  std::vector<DataSet> sets = scan_each(folders, layout, Photos::kNeeded, false);
+  for (DataSet& set : sets) {
+    for (std::string& doubt : std::exchange(set.doubts, {})) set.notes.push_back(std::move(doubt));
   }
-  detect_coding(set);
-  return set;
+  return sets;
 }
 
 void require_no_problems(const DataSet& set) {
   if (set.problems.empty()) return;
-  fail("the data set {} has {} and {}:{}", set.name, counted(set.pairs.size(), "pair"),
-       counted(set.problems.size(), "problem"), indented_lines(set.problems));
+  fail("the data set {} has {} and {}:{}{}", set.name, counted(set.pairs.size(), "pair"),
+       counted(set.problems.size() + set.unlisted_problems, "problem"), indented_lines(set.problems),
+       set.unlisted_problems > 0 ? fmt::format("\n  and {} more about unpaired files", set.unlisted_problems) : "");
+}
+
+void add_unpaired(DataSet& set, const std::vector<std::string>& lines) {
+  const size_t listed = std::min(lines.size(), kListedFiles);
+  set.problems.insert(set.problems.end(), lines.begin(), lines.begin() + static_cast<ptrdiff_t>(listed));
+  set.unlisted_problems += lines.size() - listed;
 }
 
 std::string empty_masks_note(const std::string& set, size_t empty, size_t all) {
-  return fmt::format("{}: no pixel passes {} in {} of {}", set, kForegroundAbove, empty, counted(all, "mask"));
+  return fmt::format("{}: no foreground in {} of {}", set, empty, counted(all, "mask"));
 }
 
 void check_data_set(DataSet& set, int threads, const PairVisitor& visit) {
-  Findings problems, notes;
+  Findings problems, odd_sizes;
   std::atomic<size_t> empty_masks = 0;
   for_each_task(set.pairs.size(), threads, [&](size_t i) {
     const Pair& pair = set.pairs[i];
     const Image rgb = problems.attempt(i, [&] { return to_rgb(read_image(pair.image)); });
-    const Image mask = problems.attempt(i, [&] { return read_mask(pair.mask, set.coding); });
+    const Image mask = problems.attempt(i, [&] { return read_mask(pair); });
     if (rgb.empty() || mask.empty()) return;
     if (!rgb.same_size(mask)) {
-      notes.add(i, fmt::format("{} is {} x {} but its mask is {} x {}: both are resized", pair.image, rgb.width,
-                               rgb.height, mask.width, mask.height));
+      odd_sizes.add(i, fmt::format("{} is {} x {} but its mask is {} x {}: both are resized", pair.image, rgb.width,
+                                   rgb.height, mask.width, mask.height));
     }
     if (std::none_of(mask.pixels.begin(), mask.pixels.end(), [](uint8_t level) { return level > kForegroundAbove; }))
       ++empty_masks;
     if (visit) visit(i, rgb, mask);
   });
   problems.append_to(set.problems);
-  notes.append_to(set.notes);
+  for (std::string& doubt : std::exchange(set.doubts, {})) set.problems.push_back(std::move(doubt));
+  const size_t most_notes = set.notes.size() + kListedFiles;
+  odd_sizes.append_to(set.notes);
+  if (set.notes.size() > most_notes + 1) {
+    set.notes[most_notes] = fmt::format("{}: {} more pairs differ in size", set.name, set.notes.size() - most_notes);
+    set.notes.resize(most_notes + 1);
+  }
   if (empty_masks > 0) set.notes.push_back(empty_masks_note(set.name, empty_masks, set.pairs.size()));
   require_no_problems(set);
 }

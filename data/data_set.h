@@ -2,52 +2,69 @@
 
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "fovea/data/image/image.h"
 #include "fovea/data/image/mask.h"
+#include "fovea/data/layout.h"
 
 namespace fovea {
 
+// A photo and its mask. A pair knows how its mask is read, so pairs of different sets may be mixed.
 // Paths are kept as strings, which take a fraction of the memory of std::filesystem::path.
 struct Pair {
-  std::string name;   // The stem that the two files share.
+  std::string name;   // The photo's stem, or the mask's if there is no photo.
   std::string image;  // Empty in a set of masks alone.
   std::string mask;
+  std::shared_ptr<const MaskCoding> coding;  // Null for white on black.
+  int mask_orientation = 1;                  // The photo's EXIF orientation, if the mask must be turned by it too.
 };
 
+// The pair's mask as one channel, upright, with 255 for the foreground.
+Image read_mask(const Pair& pair);
+
+// The three lists of text have a line for each entry.
 struct DataSet {
   std::string name;
-  std::vector<Pair> pairs;  // Sorted by name.
-  MaskCoding coding = MaskCoding::kLevels;
-  std::vector<std::string> problems;  // What makes the set unfit for use, a line each.
-  std::vector<std::string> notes;     // What the user should be told, a line each.
+  std::vector<Pair> pairs;            // In the order of their files' stems.
+  std::vector<std::string> problems;  // What makes the set unfit for any use.
+  std::vector<std::string> doubts;    // What the user must settle before training on it. It can still be scored.
+  std::vector<std::string> notes;     // What the user should be told.
+  size_t unlisted_problems = 0;       // Of many unpaired files, `problems` names only the first.
 };
 
-// Names of the two folders, where they are not among the usual ones. Each is looked for inside the set's folder first.
-struct DataFolders {
-  std::filesystem::path images;
-  std::filesystem::path masks;
-};
+// Pairs photos with masks by stem, and decides how the masks are read. It fails only if the files cannot be found.
+// Other faults go into `problems`, so that check_data_set reports them together with the unreadable files.
+DataSet scan_data_set(const std::filesystem::path& folder, const DataLayout& layout = {},
+                      Photos photos = Photos::kNeeded);
 
-// Pairs photos with masks by stem. It fails only if the folders cannot be found: unpaired and doubled files go into
-// `problems`, so that check_data_set reports them together with the unreadable ones.
-DataSet scan_data_set(const std::filesystem::path& folder, const DataFolders& folders = {});
+// Scans the sets that `layout` was given for, and gives them names that differ. Each part of the layout applies to
+// the sets that need it, and must suit at least one.
+std::vector<DataSet> scan_data_sets(const Paths& folders, const DataLayout& layout, Photos photos = Photos::kNeeded);
 
-// A folder of masks, for scoring maps. Pairs get their photos if there is a folder of them beside it.
-DataSet scan_masks(const std::filesystem::path& folder);
+// The same for sets that are only scored, beside the training set that `layout` was given for. It may suit none of
+// them, and their doubts are mere notes.
+std::vector<DataSet> scan_test_sets(const Paths& folders, const DataLayout& layout);
+
+// The name under which the pairs held out of training are scored. No scanned set gets it.
+constexpr const char* kHeldOut = "(held out)";
 
 // Fails with every line of `problems` and the count of pairs, if there are any.
 void require_no_problems(const DataSet& set);
 
-// A few empty masks are usual. Many show a fault, such as labels of 0 and 1 among white masks.
+// Adds lines about unpaired files to `problems`: the first twenty, and a count of the rest.
+void add_unpaired(DataSet& set, const std::vector<std::string>& lines);
+
+// A few empty masks are usual, but the user should know how many there are.
 std::string empty_masks_note(const std::string& set, size_t empty, size_t all);
 
 // Called from several threads with each readable pair.
 using PairVisitor = std::function<void(size_t index, const Image& rgb, const Image& mask)>;
 
-// Reads every file, and fails with all the problems together. Odd sizes and empty masks are added to `notes`.
+// Reads every file, and fails with all the problems and doubts together. Odd sizes and empty masks are added to
+// `notes`.
 void check_data_set(DataSet& set, int threads = 0, const PairVisitor& visit = {});
 
 }  // namespace fovea

@@ -1,12 +1,13 @@
 #include "fovea/data/listing.h"
 
 #include <algorithm>
-#include <array>
+#include <functional>
 #include <set>
 #include <tuple>
 
 #include "fovea/base/error.h"
 #include "fovea/base/text.h"
+#include "fovea/data/image/image_file.h"
 
 namespace fovea {
 namespace {
@@ -14,10 +15,25 @@ namespace {
 namespace fs = std::filesystem;
 
 bool named_as_image(const fs::path& path) {
-  constexpr std::array kExtensions = {".jpg",  ".jpeg", ".jpe",  ".jfif", ".png",  ".webp", ".bmp",
-                                      ".heic", ".heif", ".avif", ".tif",  ".tiff", ".gif"};
-  if (path.filename().string().starts_with('.')) return false;
-  return std::find(kExtensions.begin(), kExtensions.end(), lower_case(path.extension())) != kExtensions.end();
+  return !path.filename().string().starts_with('.') && has_image_extension(path);
+}
+
+// The endings that all the stems share, from the empty one to the longest. Cutting a number would pair 1 with 10.
+std::vector<std::string> shared_endings(const std::vector<std::string>& stems) {
+  std::vector<std::string> endings = {""};
+  for (size_t length = 1; !stems.empty() && length < stems[0].size(); ++length) {
+    const std::string ending = stems[0].substr(stems[0].size() - length);
+    const auto carries_it = [&](const std::string& stem) { return stem.size() > length && stem.ends_with(ending); };
+    if (!std::all_of(stems.begin(), stems.end(), carries_it)) break;
+    if (ending[0] < '0' || ending[0] > '9') endings.push_back(ending);
+  }
+  return endings;
+}
+
+const ImageFile* find_stem(std::span<const ImageFile> files, const std::string& stem) {
+  const auto found =
+      std::partition_point(files.begin(), files.end(), [&](const ImageFile& file) { return file.stem < stem; });
+  return found != files.end() && found->stem == stem ? &*found : nullptr;
 }
 
 void sort_by_stem(std::vector<ImageFile>& files) {
@@ -51,10 +67,26 @@ void keep_one_per_stem(std::vector<ImageFile>& files, std::vector<std::string>& 
   files.erase(std::unique(files.begin(), files.end(), same_stem), files.end());
 }
 
-const ImageFile* find_stem(std::span<const ImageFile> files, const std::string& stem) {
-  const auto found =
-      std::partition_point(files.begin(), files.end(), [&](const ImageFile& file) { return file.stem < stem; });
-  return found != files.end() && found->stem == stem ? &*found : nullptr;
+std::vector<std::string> stems_of(std::span<const ImageFile> files) {
+  std::vector<std::string> stems(files.size());
+  std::transform(files.begin(), files.end(), stems.begin(), [](const ImageFile& file) { return file.stem; });
+  return stems;
+}
+
+std::vector<const ImageFile*> match_stems(const std::vector<std::string>& stems, std::span<const ImageFile> files) {
+  const auto starts_a_word = [](const std::string& ending) { return ending.find_first_of("_-. ") == 0; };
+  const std::vector<std::string> file_endings = shared_endings(stems_of(files));
+  std::vector<const ImageFile*> matches(stems.size());
+  for (const std::string& cut : shared_endings(stems)) {
+    for (const std::string& added : file_endings) {
+      if (!cut.empty() && !added.empty() && !(starts_a_word(cut) && starts_a_word(added))) continue;  // cat, car
+      std::transform(stems.begin(), stems.end(), matches.begin(), [&](const std::string& stem) {
+        return find_stem(files, stem.substr(0, stem.size() - cut.size()) + added);
+      });
+      if (std::any_of(matches.begin(), matches.end(), std::identity())) return matches;
+    }
+  }
+  return matches;
 }
 
 std::string folder_name(const fs::path& folder) {

@@ -19,8 +19,11 @@ std::vector<ImageFile> list_images(const std::filesystem::path& folder);
 // Sorts by stem and keeps one file of each. Every other one is reported by a line in `problems`.
 void keep_one_per_stem(std::vector<ImageFile>& files, std::vector<std::string>& problems);
 
-// The first file of a sorted list that has this stem, or null.
-const ImageFile* find_stem(std::span<const ImageFile> files, const std::string& stem);
+std::vector<std::string> stems_of(std::span<const ImageFile> files);
+
+// For each stem its file in a sorted list, or null. If no stem is a file's, they may differ by an ending that all of
+// one side carry, as a.jpg and a_mask.png do, or a_rgb.jpg and a_gt.png.
+std::vector<const ImageFile*> match_stems(const std::vector<std::string>& stems, std::span<const ImageFile> files);
 
 // The last part of the folder's full path, also for "." and "a/b/".
 std::string folder_name(const std::filesystem::path& folder);

@@ -71,7 +71,7 @@ std::vector<uint8_t> TrainingData::decode(std::span<const int64_t> indices) cons
   std::vector<uint8_t> bytes(indices.size() * pair_bytes());
   for_each_task(indices.size(), options_.threads, [&](size_t i) {
     const Pair& pair = set_.pairs[checked(indices[i])];
-    const Image planes = planes_of(to_rgb(read_image(pair.image)), read_mask(pair.mask, set_.coding));
+    const Image planes = planes_of(to_rgb(read_image(pair.image)), read_mask(pair));
     if (checksum(planes) != checksums_[indices[i]]) fail("{} or its mask has changed since training began", pair.image);
     std::copy(planes.pixels.begin(), planes.pixels.end(), &bytes[i * pair_bytes()]);
   });

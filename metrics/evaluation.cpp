@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <cmath>
 #include <deque>
-#include <memory>
+#include <map>
 
 #include "fovea/base/error.h"
 #include "fovea/base/text.h"
 #include "fovea/data/findings.h"
+#include "fovea/data/image/image_file.h"
 #include "fovea/data/listing.h"
 #include "fovea/data/workers.h"
 
@@ -27,24 +28,49 @@ void for_each_number(Measurement& measurement, const auto& visit) {
   }
 }
 
-using MapFiles = std::shared_ptr<const std::vector<ImageFile>>;
+// One method's maps of one set.
+struct MapFiles {
+  std::map<std::string, std::string> by_pair_name;
+  size_t without_mask = 0;
+};
 
-MapFiles list_maps(const std::filesystem::path& folder, const DataSet& masks, std::vector<std::string>& problems) {
+// Reports the masks that have no map to `faults`.
+MapFiles list_maps(const std::filesystem::path& folder, const DataSet& set, DataSet& faults) {
   std::vector<ImageFile> files = list_images(folder);
   if (files.empty()) fail("{} holds no maps", folder.string());
-  keep_one_per_stem(files, problems);
-  for (const Pair& pair : masks.pairs) {
-    if (find_stem(files, pair.name) == nullptr) {
-      problems.push_back(fmt::format("{}: no map for it in {}", pair.mask, folder.string()));
-    }
+  std::vector<std::string> unpaired, names(set.pairs.size());
+  keep_one_per_stem(files, unpaired);
+  std::transform(set.pairs.begin(), set.pairs.end(), names.begin(), [](const Pair& pair) { return pair.name; });
+  const std::vector<const ImageFile*> matches = match_stems(names, files);
+  MapFiles maps;
+  for (size_t i = 0; i < matches.size(); ++i) {
+    if (matches[i] != nullptr) maps.by_pair_name[names[i]] = matches[i]->path;
+    if (matches[i] == nullptr)
+      unpaired.push_back(fmt::format("{}: no map for it in {}", set.pairs[i].mask, folder.string()));
   }
-  return std::make_shared<const std::vector<ImageFile>>(std::move(files));
+  add_unpaired(faults, unpaired);
+  maps.without_mask = files.size() - maps.by_pair_name.size();
+  return maps;
+}
+
+// A map that lies across its mask was made from a photo that EXIF turns, and resizing would squash it. A few published
+// sets have photos and masks of crossed sizes, so a map passes if its photo is known and needed no turn.
+Image read_map(const std::string& path, const Pair& pair, const Image& mask) {
+  Image map = read_mask(path);
+  if (map.width == mask.height && map.height == mask.width && !map.same_size(mask) &&
+      (pair.image.empty() || stored_orientation(pair.image) != 1)) {
+    fail(
+        "{} is {} x {}, and its mask lies across it. Give the set's photos with --data, and if need be "
+        "--masks-drawn-on",
+        path, map.width, map.height);
+  }
+  return map;
 }
 
 }  // namespace
 
 Evaluator::Evaluator(std::string method, const DataSet& set)
-    : evaluation_{.method = std::move(method), .dataset = set.name, .coding = set.coding},
+    : evaluation_{.method = std::move(method), .dataset = set.name},
       added_(set.pairs.size()),
       sums_(sizeof(Measurement) / sizeof(double)) {
   require_no_problems(set);
@@ -53,9 +79,7 @@ Evaluator::Evaluator(std::string method, const DataSet& set)
   for (const Pair& pair : set.pairs) evaluation_.images.push_back({pair});
 }
 
-void Evaluator::add(size_t index, const Image& map) {
-  add(index, map, read_mask(evaluation_.images.at(index).pair.mask, evaluation_.coding));
-}
+void Evaluator::add(size_t index, const Image& map) { add(index, map, read_mask(evaluation_.images.at(index).pair)); }
 
 void Evaluator::add(size_t index, const Image& map, const Image& mask) {
   const bool fits = map.same_size(mask);
@@ -91,41 +115,41 @@ Evaluation Evaluator::finish() {
   return evaluation;
 }
 
-std::vector<Evaluation> evaluate_maps(std::span<const std::filesystem::path> map_folders, const DataSet& masks,
-                                      int threads) {
-  DataSet checked = masks;
-  std::vector<std::string> problems = std::exchange(checked.problems, {});  // Held back until all are known.
+std::vector<Evaluation> evaluate_maps(std::span<const MapFolder> methods, const DataSet& set, int threads) {
+  // The problems are held back until all are known.
+  const DataSet sound{set.name, set.pairs};
+  DataSet faults = set;
   std::vector<MapFiles> files;
   std::deque<Evaluator> evaluators;
-  const std::vector<std::string> methods = distinct_names(map_folders, masks.name);
-  for (size_t m = 0; m < methods.size(); ++m) {
-    files.push_back(list_maps(map_folders[m], masks, problems));
-    evaluators.emplace_back(methods[m], checked);
+  for (const MapFolder& method : methods) {
+    files.push_back(list_maps(method.folder, set, faults));
+    evaluators.emplace_back(method.name, sound);
   }
 
   Findings unreadable;
-  for_each_task(masks.pairs.size(), threads, [&](size_t i) {
-    const Pair& pair = masks.pairs[i];
-    const Image mask = unreadable.attempt(i, [&] { return read_mask(pair.mask, masks.coding); });
+  for_each_task(set.pairs.size(), threads, [&](size_t i) {
+    const Pair& pair = set.pairs[i];
+    const Image mask = unreadable.attempt(i, [&] { return read_mask(pair); });
     for (size_t m = 0; m < files.size(); ++m) {
-      const ImageFile* file = find_stem(*files[m], pair.name);
-      if (file == nullptr) continue;
-      const Image map = unreadable.attempt(i, [&] { return read_mask(file->path); });
+      const auto file = files[m].by_pair_name.find(pair.name);
+      if (file == files[m].by_pair_name.end()) continue;
+      const Image map = unreadable.attempt(i, [&] { return read_map(file->second, pair, mask); });
       if (!map.empty() && !mask.empty()) evaluators[m].add(i, map, mask);
     }
   });
-  unreadable.append_to(problems);
-  checked.problems = std::move(problems);
-  require_no_problems(checked);
+  unreadable.append_to(faults.problems);
+  require_no_problems(faults);
 
   std::vector<Evaluation> evaluations;
   for (size_t m = 0; m < files.size(); ++m) {
     Evaluation& evaluation = evaluations.emplace_back(evaluators[m].finish());
-    evaluation.map_of = [maps = files[m]](const Pair& pair) { return read_mask(find_stem(*maps, pair.name)->path); };
-    if (const size_t extra = files[m]->size() - masks.pairs.size(); extra > 0) {
-      evaluation.notes.push_back(
-          fmt::format("{}: left out {} without a mask", evaluation.method, counted(extra, "map")));
+    if (files[m].without_mask > 0) {
+      evaluation.notes.push_back(fmt::format("{} on {}: left out {} without a mask", evaluation.method, set.name,
+                                             counted(files[m].without_mask, "map")));
     }
+    evaluation.map_of = [maps = std::move(files[m].by_pair_name)](const Pair& pair) {
+      return read_mask(maps.at(pair.name));
+    };
   }
   return evaluations;
 }

@@ -25,8 +25,7 @@ struct Evaluation {
   Scores scores;
   Curves curves;
   std::vector<ImageScores> images;  // In the set's order.
-  MaskCoding coding = MaskCoding::kLevels;
-  std::vector<std::string> notes;  // What the user should be told, such as how many maps were resized.
+  std::vector<std::string> notes;   // What the user should be told, such as how many maps were resized.
 
   // For a checkpoint, set by the caller: tables get a column for each.
   std::optional<double> images_per_second;
@@ -58,8 +57,13 @@ class Evaluator {
   int64_t resized_ = 0;
 };
 
-// Scores each folder of maps, as a method named after the folder. Missing and unreadable files are reported together.
-std::vector<Evaluation> evaluate_maps(std::span<const std::filesystem::path> map_folders, const DataSet& masks,
-                                      int threads = 0);
+// A method's saved maps of one data set.
+struct MapFolder {
+  std::string name;
+  std::filesystem::path folder;
+};
+
+// Scores each folder's maps against the set's masks. Missing and unreadable files are reported together.
+std::vector<Evaluation> evaluate_maps(std::span<const MapFolder> methods, const DataSet& set, int threads = 0);
 
 }  // namespace fovea

@@ -8,7 +8,7 @@
 #include <limits>
 #include <numeric>
 
-#include "fovea/base/error.h"
+#include "fovea/base/settings.h"
 #include "fovea/data/image/mask.h"
 #include "fovea/metrics/weighted_f.h"
 
@@ -245,6 +245,16 @@ void summarise_curves(Measurement& measurement) {
     last_rate = curves.false_positive_rate[t];
     last_recall = curves.recall[t];
   }
+}
+
+const Measure& find_measure(std::string key) {
+  std::replace(key.begin(), key.end(), '-', '_');
+  std::string keys;
+  for (const Measure& measure : kMeasures) {
+    if (measure.key == key) return measure;
+    keys += fmt::format(" {}", measure.key);
+  }
+  throw UsageError(fmt::format("unknown measure '{}'; the measures are{}", key, keys));
 }
 
 }  // namespace fovea

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <string>
 #include <string_view>
 
 #include "fovea/data/image/image.h"
@@ -23,25 +24,30 @@ struct Scores {
 };
 
 struct Measure {
-  std::string_view key;    // In JSON, CSV and the terminal.
-  std::string_view latex;  // In a paper.
+  std::string_view key;      // In JSON, CSV, flags, checkpoints and the terminal. It never changes.
+  std::string_view heading;  // In Markdown and HTML.
+  std::string_view latex;    // In a paper.
   double Scores::*value;
   bool higher_is_better = true;
 };
 
+// Every table, file and flag takes its measures from here.
 inline constexpr std::array<Measure, 11> kMeasures = {{
-    {"mae", "MAE", &Scores::mae, false},
-    {"sm", R"($S_\alpha$)", &Scores::sm},
-    {"max_f", R"($F_\beta^{\max}$)", &Scores::max_f},
-    {"mean_f", R"($F_\beta^{\mathrm{mean}}$)", &Scores::mean_f},
-    {"adaptive_f", R"($F_\beta^{\mathrm{adp}}$)", &Scores::adaptive_f},
-    {"max_f_of_means", R"($F_\beta^{\max}(\bar P, \bar R)$)", &Scores::max_f_of_means},
-    {"weighted_f", R"($F_\beta^{w}$)", &Scores::weighted_f},
-    {"max_e", R"($E_\xi^{\max}$)", &Scores::max_e},
-    {"mean_e", R"($E_\xi^{\mathrm{mean}}$)", &Scores::mean_e},
-    {"adaptive_e", R"($E_\xi^{\mathrm{adp}}$)", &Scores::adaptive_e},
-    {"auc", "AUC", &Scores::auc},
+    {"mae", "MAE", "MAE", &Scores::mae, false},
+    {"sm", "S", R"($S_\alpha$)", &Scores::sm},
+    {"max_f", "max F", R"($F_\beta^{\max}$)", &Scores::max_f},
+    {"mean_f", "mean F", R"($F_\beta^{\mathrm{mean}}$)", &Scores::mean_f},
+    {"adaptive_f", "adaptive F", R"($F_\beta^{\mathrm{adp}}$)", &Scores::adaptive_f},
+    {"max_f_of_means", "max F of means", R"($\bar F_\beta^{\max}$)", &Scores::max_f_of_means},
+    {"weighted_f", "weighted F", R"($F_\beta^{w}$)", &Scores::weighted_f},
+    {"max_e", "max E", R"($E_\xi^{\max}$)", &Scores::max_e},
+    {"mean_e", "mean E", R"($E_\xi^{\mathrm{mean}}$)", &Scores::mean_e},
+    {"adaptive_e", "adaptive E", R"($E_\xi^{\mathrm{adp}}$)", &Scores::adaptive_e},
+    {"auc", "AUC", "AUC", &Scores::auc},
 }};
+
+// The measure with this key, in which dashes may stand for underscores. Throws a UsageError that lists the keys.
+const Measure& find_measure(std::string key);
 
 // Entry t is for the prediction floor(255 p) >= t.
 constexpr int kThresholds = 256;

@@ -21,7 +21,7 @@ std::string config_text(TrainOptions options) {
   }
   Settings settings = options.settings();
   // A bare name is looked for inside each data set, so it stays as it was given.
-  std::string images = options.folders.images, masks = options.folders.masks;
+  std::string images = options.layout.images, masks = options.layout.masks;
   for (Setting& setting : settings) {
     if (setting.name == "images" && std::filesystem::exists(options.data / images)) setting.value = &images;
     if (setting.name == "masks" && std::filesystem::exists(options.data / masks)) setting.value = &masks;

@@ -26,7 +26,7 @@ Judge::Judge(const Run& run, std::vector<DataSet> sets, const DataSet& training)
       best_(run.options.recipe.validation > 0 ? run.make_network() : nullptr),
       predictor_(judged_, run.options.model.size, run.compute.dtype) {
   const DataSet& source = sets_.empty() ? training : sets_[0];
-  samples_ = {.name = sets_.empty() ? "the training set" : source.name, .coding = source.coding};
+  samples_ = {.name = sets_.empty() ? "the training set" : source.name};
   const size_t count = std::min(kSampleCount, source.pairs.size());
   for (size_t i = 0; i < count; ++i) samples_.pairs.push_back(source.pairs[i * source.pairs.size() / count]);
 }
@@ -102,8 +102,7 @@ std::vector<PictureRow> Judge::samples() {
         [&](size_t i) {
           const Pair& pair = samples_.pairs[i];
           Image rgb = read_photo(pair.image).rgb;
-          rows[i] = {pair.name,
-                     {thumbnail(rgb, kSampleSide), thumbnail(read_mask(pair.mask, samples_.coding), kSampleSide)}};
+          rows[i] = {pair.name, {thumbnail(rgb, kSampleSide), thumbnail(read_mask(pair), kSampleSide)}};
           return rgb;
         },
         [&](size_t i, const Image& map) { rows[i].pictures.push_back(thumbnail(map, kSampleSide)); });

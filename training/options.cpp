@@ -26,13 +26,6 @@ Settings Recipe::settings() {
   };
 }
 
-Settings folder_settings(DataFolders& folders) {
-  return {
-      {"images", &folders.images, "DIR", "A data set's folder of photos, if it has none of the usual names"},
-      {"masks", &folders.masks, "DIR", "A data set's folder of masks, if it has none of the usual names"},
-  };
-}
-
 TrainOptions TrainOptions::paper(const std::string& model) {
   TrainOptions options;
   options.model.config.model = model;
@@ -76,7 +69,7 @@ Settings TrainOptions::settings() {
       {"cache-gib", &cache_gib, "X", "Memory for decoded pairs; a larger set is streamed from its files", 0, 1 << 20},
       {"quiet", &quiet, "", "Print no progress and no notes"},
   };
-  return files + folder_settings(folders) + model.settings() + start_and_end + recipe.settings() + compute.settings() +
+  return files + layout.settings() + model.settings() + start_and_end + recipe.settings() + compute.settings() +
          conduct;
 }
 

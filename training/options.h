@@ -34,7 +34,7 @@ struct TrainOptions {
   std::filesystem::path data;
   std::filesystem::path out;
   Paths test;
-  DataFolders folders;
+  DataLayout layout;
 
   ModelSpec model;
   std::string backbone_weights;  // a file, a hub id or "none"; empty for the backbone's ImageNet weights
@@ -59,7 +59,5 @@ struct TrainOptions {
 
   Settings settings();
 };
-
-Settings folder_settings(DataFolders& folders);
 
 }  // namespace fovea

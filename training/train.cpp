@@ -153,7 +153,7 @@ int64_t run_steps(const Run& run, const Job& job, Sampler& sampler, TrainingData
 
 TrainResult train_network(TrainOptions options, const SeededMaker& make) {
   check_values(options.recipe.settings());
-  if (options.data.empty() && !options.folders.images.empty() && !options.folders.masks.empty()) options.data = ".";
+  if (options.data.empty() && !options.layout.images.empty() && !options.layout.masks.empty()) options.data = ".";
   if (options.data.empty() || options.out.empty()) throw UsageError("give --data and --out");
   if (options.epochs <= 0 && options.steps <= 0) throw UsageError("give --epochs or --steps above 0");
   const Job& job = Job::current();
@@ -164,8 +164,8 @@ TrainResult train_network(TrainOptions options, const SeededMaker& make) {
   const DeviceScope on(run.compute.device);
 
   // Whatever can fail quickly comes before the data set is read.
-  DataSet training = scan_data_set(run.options.data, run.options.folders);
-  std::vector<DataSet> sets = scan_test_sets(job.leads() ? run.options.test : Paths{}, run.options.folders);
+  DataSet training = scan_data_set(run.options.data, run.options.layout);
+  std::vector<DataSet> sets = scan_test_sets(job.leads() ? run.options.test : Paths{}, run.options.layout);
   std::optional<RunFolder> folder;
   std::optional<Checkpoint> checkpoint;
   if (job.leads()) checkpoint = folder.emplace(run.options.out, run.options.resume).read_checkpoint();
@@ -195,7 +195,7 @@ TrainResult train_network(TrainOptions options, const SeededMaker& make) {
   History history;
   if (job.leads()) {
     if (!sampler.held_out().empty()) {
-      DataSet& held_out = *sets.insert(sets.begin(), {.name = kHeldOut, .coding = data->set().coding});
+      DataSet& held_out = *sets.insert(sets.begin(), {.name = kHeldOut});
       for (const int64_t pair : sampler.held_out()) held_out.pairs.push_back(data->set().pairs[pair]);
     }
     identity = run_identity(run, data->fingerprint(), job.size());

@@ -54,7 +54,7 @@ void add_cases(Page& page, const Comparison& methods, std::span<const size_t> ca
     } catch (const Error& error) {
       add({}, error.what());  // Scoring maps needs no photo, so a bad one does not cost the results.
     }
-    add(read_mask(pair.mask, first.coding), "");
+    add(read_mask(pair), "");
     for (const Evaluation* method : methods) {
       const Scores& scores = method->images[i].scores;
       add(method->map_of ? method->map_of(pair) : Image(), fmt::format("sm {:.3f}, mae {:.3f}", scores.sm, scores.mae));

@@ -26,15 +26,13 @@ Image box(uint8_t inside = 255, uint8_t outside = 0) {
   return mask;
 }
 
-Image dark_red_box() { return join_channels(box(128), Image(21, 14, 2)); }
-
 Image mask_from(const std::string& bytes) {
   const ScratchFolder folder;
   write_file(folder / "mask.png", bytes);
   return read_mask(folder / "mask.png");
 }
 
-Image foreground_of(Image mask) {
+Image thresholded(Image mask) {
   for (uint8_t& level : mask.pixels) level = level > kForegroundAbove ? 255 : 0;
   return mask;
 }
@@ -66,7 +64,7 @@ TEST_CASE("1-bit, 16-bit, RGB, palette and JPEG masks are the same mask") {
   CHECK(mask_from(png_file(join_channels(join_channels(box(), box()), box(254, 1)))) == box());
   CHECK(mask_from(png_file(box(0, 1), {.palette = big_endian(0xffffff, 3) + big_endian(0, 3)})) == box());
   CHECK(mask_from(png_file(join_channels(to_rgb(box()), box(255, 255)))) == box());
-  CHECK(foreground_of(mask_from(jpeg_file(box()))) == box());
+  CHECK(thresholded(mask_from(jpeg_file(box()))) == box());
 }
 
 TEST_CASE("a cut-out as the mask gives its alpha") {
@@ -80,33 +78,6 @@ TEST_CASE("a black and white mask with a few transparent pixels is no cut-out") 
   CHECK(mask_from(png_file(join_channels(box(), alpha))) == box());
 }
 
-TEST_CASE("a set of label masks is found out, and said") {
-  for (const std::string& labels :
-       {png_file(box(1)), png_file(dark_red_box()), png_file(box(1), {.depth = 16, .scale = 1}),
-        png_file(box(1), {.palette = big_endian(0, 3) + big_endian(0x800000, 3)}), jpeg_file(box(100))}) {
-    const Folder folder;
-    folder.add("a", png_file(box(0)));
-    folder.add("b", labels);
-    const DataSet set = folder.scan();
-    REQUIRE(set.notes.size() == 1);
-    CHECK(set.notes[0].ends_with("non-zero is foreground"));
-    CHECK(read_mask(set.pairs[0].mask, set.coding) == box(0));
-    CHECK(read_mask(set.pairs[1].mask, set.coding) == box());
-  }
-}
-
-TEST_CASE("a faint mask among ordinary ones stays empty, and a set of empty masks is no set of labels") {
-  const Folder folder;
-  folder.add("a", png_file(box(0)));
-  CHECK(folder.scan().notes.empty());
-  folder.add("b", png_file(box(128)));
-  folder.add("c", png_file(box(129)));
-  DataSet set = folder.scan();
-  CHECK(set.coding == MaskCoding::kLevels);
-  check_data_set(set);
-  CHECK(set.notes.at(0).ends_with("no pixel passes 128 in 2 of 3 masks"));
-}
-
 TEST_CASE("the usual folder names are found in any letter case, and others can be named") {
   for (const auto& [photos, masks] : {std::pair{"DUTS-TR-Image", "DUTS-TR-Mask"},
                                       {"image", "GT"},
@@ -116,7 +87,7 @@ TEST_CASE("the usual folder names are found in any letter case, and others can b
     const Folder folder{.photos = photos, .masks = masks};
     folder.add("a");
     CHECK(folder.scan().pairs.size() == 1);
-    const DataSet alone = scan_masks(folder / masks / "");
+    const DataSet alone = scan_data_set(folder / masks / "", {}, Photos::kOptional);
     CHECK(alone.name == folder.path().filename());
     CHECK(alone.pairs.at(0).image == folder.scan().pairs[0].image);
   }
@@ -125,7 +96,7 @@ TEST_CASE("the usual folder names are found in any letter case, and others can b
   CHECK_THROWS_WITH(folder.scan(), Contains("--images names another"));
   CHECK(scan_data_set(folder.path(), {"shots", "truth"}).pairs.size() == 1);
   CHECK(scan_data_set("", {folder / "shots", folder / "truth"}).name == folder.path().filename());
-  CHECK_THROWS_WITH(scan_data_set(folder.path(), {"shots", "shots"}), Contains("cannot share"));
+  CHECK_THROWS_WITH(scan_data_set(folder.path(), {"shots", "shots"}), Contains("masks cannot be told from photos"));
   fs::create_directory(folder / "gt");
   fs::create_directory(folder / "masks");
   CHECK_THROWS_WITH(scan_data_set(folder.path(), {"shots"}), Contains("several folders of masks"));
@@ -160,11 +131,11 @@ TEST_CASE("every problem of a set is reported together, with the count of pairs"
 
 TEST_CASE("a photo and a mask of different sizes are named, and both resized") {
   const Folder folder;
-  folder.add("odd", png_file(gradient(9, 30, 1)));
+  folder.add("odd", png_file(resize(box(), 9, 30)));
   TrainingData data(folder.scan(), {.size = 16});
   CHECK(data.set().notes.at(0).ends_with("odd.jpg is 21 x 14 but its mask is 9 x 30: both are resized"));
   const Image photo = resize(read_photo(folder / "images/odd.jpg").rgb, 16, 16);
-  CHECK(batch_of(data, {0}) == join_channels(photo, resize(gradient(9, 30, 1), 16, 16)).pixels);
+  CHECK(batch_of(data, {0}) == join_channels(photo, resize(resize(box(), 9, 30), 16, 16)).pixels);
 }
 
 TEST_CASE("streaming gives the cache's bytes, whatever was announced") {
@@ -192,7 +163,7 @@ TEST_CASE("the fingerprint follows names and pixels, not the place") {
   first.add("a");
   second.add("a");
   CHECK(fingerprint(first) == fingerprint(second));
-  second.add("a", png_file(box(200)));
+  second.add("a", png_file(box(254)));
   CHECK(fingerprint(first) != fingerprint(second));
   fs::remove_all(second.path());
   second.add("b");

@@ -19,15 +19,17 @@ constexpr int kPairs = 12;
 
 // A data set, and the maps of two methods: the masks themselves, and the photos in grey.
 struct Study : ScratchFolder {
-  explicit Study(const std::string& poor_name = "grey") : methods{path() / "exact", path() / poor_name} {
+  explicit Study(const std::string& poor_name = "grey")
+      : methods{{{"exact", path() / "exact"}, {poor_name, path() / poor_name}}} {
     write_synthetic_set(path() / "set", {.count = kPairs, .size = 24});
-    masks = scan_masks(path() / "set/masks");
-    fs::copy(path() / "set/masks", methods[0]);
-    for (const Pair& pair : masks.pairs) write_png(methods[1] / (pair.name + ".png"), to_grey(read_image(pair.image)));
+    masks = scan_data_set(path() / "set");
+    fs::copy(path() / "set/masks", methods[0].folder);
+    for (const Pair& pair : masks.pairs)
+      write_png(methods[1].folder / (pair.name + ".png"), to_grey(read_image(pair.image)));
   }
   std::vector<Evaluation> evaluate(int threads = 0) const { return evaluate_maps(methods, masks, threads); }
 
-  std::array<fs::path, 2> methods;
+  std::array<MapFolder, 2> methods;
   DataSet masks;
 };
 
@@ -82,7 +84,7 @@ TEST_CASE("resized and spare maps are said; missing and unreadable ones are one 
   write_png(study / "exact/spare.png", Image(4, 4, 1));
   const Evaluation exact = study.evaluate()[0];
   CHECK(exact.notes == std::vector<std::string>{"exact on set: resized 1 of 12 maps to the mask's size",
-                                                "exact: left out 1 map without a mask"});
+                                                "exact on set: left out 1 map without a mask"});
   CHECK(exact.images[3].scores.max_f > 0.95);
   fs::remove(study / "grey/00005.png");
   write_file(study / "exact/00007.png", "");
@@ -94,8 +96,8 @@ TEST_CASE("masks without a foreground are counted") {
   const Study study;
   const std::string mask = study.masks.pairs[2].mask;
   const Image size = read_mask(mask);
-  write_png(mask, Image(size.width, size.height, 1, 1));
-  CHECK(study.evaluate()[1].notes == std::vector<std::string>{"set: no pixel passes 128 in 1 of 12 masks"});
+  write_png(mask, Image(size.width, size.height, 1, 100));
+  CHECK(study.evaluate()[1].notes == std::vector<std::string>{"set: no foreground in 1 of 12 masks"});
 }
 
 TEST_CASE("the results hold every method, and names stay text in each file") {

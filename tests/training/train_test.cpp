@@ -135,7 +135,7 @@ TEST_CASE("the faults of every set are reported together, before any step") {
 TEST_CASE("folders named for the training set are never scored as a test set") {
   TinyRun run;
   const double mae = run.train("plain").scores[0].scores.mae;
-  run.options.folders = {run.folder / "train/images", run.folder / "train/masks"};
+  run.options.layout = {run.folder / "train/images", run.folder / "train/masks"};
   run.options.data.clear();
   CHECK(run.train("named").scores[0].scores.mae == mae);
 }
