@@ -12,4 +12,7 @@ int experiment_main(int argc, char** argv);
 int report_main(int argc, char** argv);
 int bench_main(int argc, char** argv);
 
+// All of them as one program, whose first argument says which: `program train --data ...`.
+int tools_main(int argc, char** argv);
+
 }  // namespace fovea

@@ -16,7 +16,8 @@ class Registry {
 
   // Stored files refer to entries by name, so a name can never be given a second meaning.
   void add(Entry entry) {
-    if (entry.name.empty() || entry.name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_-") != std::string::npos) {
+    if (entry.name.empty() ||
+        entry.name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_-") != std::string::npos) {
       fail("a {}'s name is made of lower-case letters, digits, - and _, but this one is \"{}\"", kind_, entry.name);
     }
     if (contains(entry.name)) fail("there is already a {} named \"{}\"", kind_, entry.name);

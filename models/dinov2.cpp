@@ -63,7 +63,8 @@ Neck::Neck(const ModulePath& at, int64_t token_width)
     : Module(at),
       half_(at / "stem" / 0, 3, kWidths[0], {.stride = 2}),
       quarter_(at / "stem" / 1, kWidths[0], kWidths[1], {.stride = 2}) {
-  for (size_t i = 1; i < kWidths.size(); ++i) levels_.emplace_back(at / "levels" / (i - 1), token_width, kWidths[i], k1x1);
+  for (size_t i = 1; i < kWidths.size(); ++i)
+    levels_.emplace_back(at / "levels" / (i - 1), token_width, kWidths[i], k1x1);
 }
 
 Tensors Neck::operator()(const Tensor& image, const Tensor& tokens) const {
@@ -76,7 +77,8 @@ Tensors Neck::operator()(const Tensor& image, const Tensor& tokens) const {
 DinoV2::DinoV2(const ModulePath& at, int64_t width)
     : Backbone(at),
       cls_token_(parameter("cls_token", initial_random().normal({1, 1, width}, 0, 1e-6))),
-      pos_embed_(parameter("pos_embed", initial_random().normal({1, 1 + kPositionSide * kPositionSide, width}, 0, 0.02))),
+      pos_embed_(
+          parameter("pos_embed", initial_random().normal({1, 1 + kPositionSide * kPositionSide, width}, 0, 0.02))),
       patch_embed_(at / "patch_embed" / "proj", 3, width, {.kernel = kPatch, .stride = kPatch, .padding = 0}),
       norm_(at / "norm", width, kEpsilon),
       neck_(at.beside("neck"), kBlocks / kTapEvery * width) {

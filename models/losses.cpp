@@ -12,7 +12,8 @@ constexpr int kWindow = 31;
 Tensor surroundings(const Tensor& mask) {
   const auto band = [&](int64_t side) {
     std::vector<float> weights(side * side);
-    for (int64_t i = 0; i < side * side; ++i) weights[i] = std::abs(i / side - i % side) <= kWindow / 2 ? 1.F / kWindow : 0;
+    for (int64_t i = 0; i < side * side; ++i)
+      weights[i] = std::abs(i / side - i % side) <= kWindow / 2 ? 1.F / kWindow : 0;
     return cast(Tensor::from(weights, {side, side}, mask.device()), mask.dtype());
   };
   const Tensor across = linear(reshape(mask, {mask.size(0), mask.size(1), mask.size(2)}), band(mask.size(2)));

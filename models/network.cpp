@@ -22,9 +22,7 @@ Tensors Network::operator()(const Tensor& image) const {
   return logits;
 }
 
-Tensor Network::loss(const Tensors& logits, const Tensor& mask) const {
-  return losses().at("bce")(logits, mask);
-}
+Tensor Network::loss(const Tensors& logits, const Tensor& mask) const { return losses().at("bce")(logits, mask); }
 
 void Network::load(const Safetensors& file) const {
   StoredTensors tensors = without_wrapper_prefixes(file.tensors);

@@ -14,7 +14,8 @@ class Network : public Module {
   // one first, each [N, H, W, 1] in float32 or wider.
   Tensors operator()(const Tensor& image) const;
 
-  // What training minimises unless --loss names another: a mean over the samples. By default it is the sum of each map's binary cross-entropy.
+  // What training minimises unless --loss names another: a mean over the samples. By default it is the sum of each
+  // map's binary cross-entropy.
   virtual Tensor loss(const Tensors& logits, const Tensor& mask) const;
 
   // The part that pretrained weights go into, if there is one.

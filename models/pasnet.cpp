@@ -64,8 +64,6 @@ Tensors PasNet::forward(const Tensor& image) const {
 }
 
 // Equations 17 and 18, on every map.
-Tensor PasNet::loss(const Tensors& logits, const Tensor& mask) const {
-  return losses().at("bce-iou")(logits, mask);
-}
+Tensor PasNet::loss(const Tensors& logits, const Tensor& mask) const { return losses().at("bce-iou")(logits, mask); }
 
 }  // namespace fovea

@@ -19,10 +19,15 @@ std::string timm_name(std::string name) {
     replace_start(fmt::format("encoder.layers.{}.patch_embedding.", i), embedding);
     replace_start(fmt::format("encoder.layers.{}.", i), stage);
   }
-  return replaced(name, {
-      {".dwconv.dwconv.", ".dwconv."}, {".layer_norm.", ".norm."}, {".layer_norm_1.", ".norm1."},
-      {".layer_norm_2.", ".norm2."},   {".attention.", ".attn."},  {".query.", ".q."},
-      {".spatial_reduction.", ".sr."}, {".dense1.", ".fc1."},      {".dense2.", ".fc2."}});
+  return replaced(name, {{".dwconv.dwconv.", ".dwconv."},
+                         {".layer_norm.", ".norm."},
+                         {".layer_norm_1.", ".norm1."},
+                         {".layer_norm_2.", ".norm2."},
+                         {".attention.", ".attn."},
+                         {".query.", ".q."},
+                         {".spatial_reduction.", ".sr."},
+                         {".dense1.", ".fc1."},
+                         {".dense2.", ".fc2."}});
 }
 
 }  // namespace

@@ -28,8 +28,10 @@ foreach(suite IN LISTS suites)
 endforeach()
 
 list(JOIN FOVEA_FOLDERS , folders)
-add_test(NAME layers COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DFOLDERS=${folders} -P
-                             ${CMAKE_CURRENT_SOURCE_DIR}/layers.cmake)
+foreach(check layers line_budget)
+  add_test(NAME ${check} COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DFOLDERS=${folders} -P
+                                 ${CMAKE_CURRENT_SOURCE_DIR}/${check}.cmake)
+endforeach()
 
 if(FOVEA_INSTALL)
   add_test(NAME package
