@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
+#include <utility>
 
 #include "fovea/ops/creation.h"
 #include "fovea/ops/pointwise.h"
 #include "fovea/ops/view.h"
-#include "fovea/tensor/node.h"
+#include "fovea/tensor/tracing.h"
 
 namespace fovea {
 namespace {
@@ -60,15 +61,35 @@ Tensors apply_gradient_rule(const Primitive& primitive, const Backward& backward
 
 // Zeros would be right for such an input, but are never what was meant.
 void reject_stale_outputs(const Tensors& outputs, const Tensor& unreached_input) {
-  for (const std::weak_ptr<Node>& earlier : unreached_input.value().node->earlier_values) {
-    const std::shared_ptr<Node> old = earlier.lock();
-    if (!old) continue;
-    const std::vector<Node*> nodes = ancestors(outputs, [&](const Node& node) { return node.id <= old->id; });
-    if (std::find(nodes.begin(), nodes.end(), old.get()) != nodes.end()) {
-      fail("grad: an input ({}) was assigned after the loss was built from it; build the loss again",
-           unreached_input.spec());
+  const Value& input = unreached_input.value();
+  const auto is_earlier_value = [&](const Node* node) {
+    const std::vector<std::weak_ptr<Node>>& earlier = input.node->earlier_values;
+    return std::any_of(earlier.begin(), earlier.end(), [&](const auto& old) { return old.lock().get() == node; });
+  };
+  const auto is_earlier_call = [&](const Node* node) {
+    return node->omitted && node->id < input.node->id &&
+           std::any_of(node->omitted->captured->begin(), node->omitted->captured->end(),
+                       [&](const Tensor& captured) { return captured.value() == input; });
+  };
+  if (input.node->primitive) return;  // it was never assigned
+  for (const Node* node : ancestors(outputs)) {
+    if (is_earlier_value(node) || is_earlier_call(node)) {
+      fail("grad: an input ({}) was assigned after the loss was built from it; build the loss again", input.spec());
     }
   }
+}
+
+// Makes the tensors that a compiled call read from outside its inputs, like its arguments.
+void restore_omitted_inputs(Node& node) {
+  if (!node.omitted || std::exchange(node.omitted->restored, true)) return;
+  for (const Tensor& captured : *node.omitted->captured) node.inputs.push_back(captured.value());
+}
+
+// Whether `node` is a compiled call whose arguments are gone, and may have depended on one of `inputs`.
+bool may_hide(const Node& node, const Tensors& inputs) {
+  return node.omitted && std::any_of(inputs.begin(), inputs.end(), [&](const Tensor& input) {
+           return node.omitted->dropped_from <= input.value().node->id && input.value().node->id < node.id;
+         });
 }
 
 class Backpropagation {
@@ -80,15 +101,15 @@ class Backpropagation {
       varying_.insert(input.value());
       oldest = std::min(oldest, input.value().node->id);
     }
-    for (Node* node : ancestors(outputs, [&](const Node& earlier) { return earlier.id <= oldest; })) {
+    const auto is_too_old = [&](const Node& node) {
+      if (node.id > oldest) restore_omitted_inputs(const_cast<Node&>(node));
+      return node.id <= oldest;
+    };
+    const auto varies = [&](const Value& input) { return varying_.contains(input); };
+    for (Node* node : ancestors(outputs, is_too_old)) {
       // An override passes nothing on to its first operand.
       const auto first = node->inputs.begin() + (node->as<GradientOverride>() ? 1 : 0);
-      if (std::none_of(first, node->inputs.end(), [&](const Value& input) { return varying_.contains(input); }))
-        continue;
-      if (node->id < first_traced_id) {
-        fail("grad: inside `compile`, the gradient passes through {}, which was built outside and keeps its old value",
-             node->primitive->name());
-      }
+      if (std::none_of(first, node->inputs.end(), varies) && !may_hide(*node, inputs)) continue;
       path_.push_back(node);
       for (size_t i = 0; i < node->outputs.size(); ++i) {
         if (is_floating(node->outputs[i].dtype)) varying_.insert(node->output(i));
@@ -118,6 +139,10 @@ class Backpropagation {
     Backward backward{.inputs = node.input_tensors(), .outputs = node.output_tensors()};
     const auto has_gradient = [&](const Tensor& output) { return grads_.contains(output.value()); };
     if (std::none_of(backward.outputs.begin(), backward.outputs.end(), has_gradient)) return;
+    if (tracing && tracing->is_older(node)) {
+      fail("grad: inside `compile`, the gradient passes through {}, which was built outside and keeps its old value",
+           node.primitive->name());
+    }
 
     const Scope scope = Scope::resume(node.scope);
     for (const Tensor& output : backward.outputs) backward.output_grads.push_back(gradient_of(output.value()));

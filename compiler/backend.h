@@ -23,10 +23,11 @@ class Executable {
   virtual size_t workspace_bytes() const = 0;
 };
 
-// Where a kernel can run fused loops; see WithLoops.
+// A socket is an operand of a kernel at which the kernel can run a fused loop on each element as it loads or stores it,
+// so that the loop needs no step of its own.
 struct LoopSockets {
-  int input = -1;   // the one that a loop may compute
-  int outputs = 0;  // how many of them, from the first, loops may go on from
+  int input = -1;   // the input that a loop may compute, if any
+  int outputs = 0;  // how many outputs, counted from the first, a loop may read
 };
 
 class Backend {
@@ -40,6 +41,9 @@ class Backend {
   virtual Tensors lower(const Primitive& primitive, const Tensors& inputs) const = 0;
   // Offers the lowered graph, so that one kernel can take on several nodes. The result must need no more lowering.
   virtual Graph join_kernels(const Graph& graph) const { return graph; }
+  // Offers the fused graph, so that its loops can share steps with one another or with kernels.
+  virtual Graph join_loops(const Graph& graph) const { return graph; }
+  // Tells fusion which loops `join_loops` could attach to a kernel.
   virtual LoopSockets loop_sockets(const Primitive& /*primitive*/) const { return {}; }
   // Whether there is a kernel for a node that `lower` left; if not, its definition takes its place. Not asked about
   // reshapes, or about what becomes Fused. Every backend runs Fused and Copy.
@@ -50,8 +54,11 @@ class Backend {
 
   virtual std::string description() const = 0;  // the hardware, for people
   virtual bool has_fast_bfloat16() const = 0;
-  // If so, it is given FusedBatch steps, and memory that is not reused at once: that would order independent steps.
-  virtual bool runs_steps_in_parallel() const { return false; }
+  // For a backend that runs independent steps side by side, which it cannot do with two that use the same memory. Freed
+  // memory is reused only after later steps have read and written this many bytes.
+  virtual size_t reuse_delay_bytes() const { return 0; }
+  // Loads all that programs may need, and fails, saying why, if they could not run.
+  virtual void check_usable() {}
 
   // Which kernels were picked by timing them, as text. A run that is to go on with the same bits saves it, and restores
   // it before it compiles anything. Choices made for other hardware or libraries are ignored.

@@ -8,7 +8,7 @@
 
 namespace fovea {
 
-HoistedConstants carry_casts(const Graph& graph, const Buffers& destinations) {
+SplitGraph carry_casts(const Graph& graph, const Buffers& destinations) {
   Tensors first_values;
   Buffers copies;
   std::vector<size_t> sources;  // positions among the outputs

@@ -24,9 +24,10 @@ struct MemoryUse {
   size_t total() const { return state + arena + workspace; }
 };
 
-// A function that is traced and optimised once for each set of input specs, and replayed from then on. Tensors that it
-// refers to are read afresh by every call; anything else, such as a flag or a count, is fixed by the trace.
-// Results have no history. Called while another function is traced, it becomes part of that one.
+// A function that is traced and optimised once for each set of input specs, and replayed from then on. Every call reads
+// the tensors that it refers to afresh, and follows the ForwardPass around it. Anything else, such as a flag or a
+// count, is fixed by the trace. `grad` passes through its results, unless it assigns tensors that they were computed
+// from. Called while another function is traced, it becomes part of that one.
 class Compiled {
  public:
   using Function = std::function<Tensors(const Tensors&)>;
@@ -38,13 +39,13 @@ class Compiled {
 
   Tensors run(const Tensors& inputs);
 
-  // These compile if need be, but do not run.
+  // These compile if need be, but do not run. The program lasts at least until the function is next used.
   const Program& program(const Specs& inputs);
   MemoryUse memory(const Specs& inputs);
   // Also takes the memory for a call, and so throws the OutOfMemory that the first one would.
   void reserve(const Specs& inputs);
 
-  // Makes one call, and gives the seconds that each of the program's steps took.
+  // Makes a call, or two on a GPU, and gives the seconds that each of the program's steps took.
   std::vector<double> profile(const Tensors& inputs);
 
  private:

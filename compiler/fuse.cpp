@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <deque>
 #include <set>
+#include <unordered_set>
 
 #include "fovea/compiler/loop_builder.h"
 #include "fovea/compiler/passes.h"

@@ -58,35 +58,7 @@ std::string Fused::summary() const {
   for (const Output& output : outputs) {
     if (output.reduction) (text += Reduce(*output.reduction, {}).name()) += ' ';
   }
-  return fmt::format("{}over {}", text.empty() ? "copy " : text, space);
-}
-
-std::optional<std::string> FusedBatch::attributes() const {
-  std::string text;
-  for (const Fused& loop : loops) text += *loop.attributes() + '\n';
-  return text;
-}
-
-Specs FusedBatch::infer(const Specs& /*inputs*/) const {
-  Specs specs;
-  for (const Fused& loop : loops) {
-    for (const Fused::Output& output : loop.outputs) specs.push_back(output.spec);
-  }
-  return specs;
-}
-
-bool FusedBatch::runs_in_place(const Specs& inputs, int input, int output) const {
-  const size_t inputs_each = inputs.size() / loops.size(), outputs_each = loops[0].outputs.size();
-  const size_t loop = output / outputs_each;
-  return input / inputs_each == loop &&
-         loops[loop].runs_in_place(input % inputs_each, inputs[input], output % outputs_each);
-}
-
-std::vector<const WithLoops::Part*> WithLoops::loops() const {
-  std::vector<const Part*> all;
-  if (before) all.push_back(&*before);
-  for (const Part& loop : after) all.push_back(&loop);
-  return all;
+  return fmt::format("fused {}over {}", text.empty() ? "copy " : text, space);
 }
 
 }  // namespace fovea

@@ -12,6 +12,23 @@ namespace fovea {
 Graph::Graph(Tensors results)
     : outputs(std::move(results)), nodes(ancestors(outputs, [](const Node& node) { return node.evaluated(); })) {}
 
+Buffers allocate_all(const Specs& specs) {
+  Buffers buffers;
+  for (const TensorSpec& spec : specs) buffers.push_back(allocate(spec.device, spec.bytes()));
+  return buffers;
+}
+
+Tensors substitute(const Tensors& outputs, const Tensors& from, const Tensors& to) {
+  Rewriter rewriter;
+  for (size_t i = 0; i < from.size(); ++i) rewriter.replace(from[i].value(), to[i]);
+  return rewriter.run(Graph(outputs), [](const Node& /*node*/, const Tensors& /*inputs*/) { return Tensors{}; })
+      .outputs;
+}
+
+void Rewriter::replace(const Value& value, const Tensor& replacement) {
+  replacements_.try_emplace(value.node.get(), value.node->output_tensors()).first->second[value.output] = replacement;
+}
+
 Graph Rewriter::run(const Graph& graph, const Rule& rule) {
   std::unordered_map<Value, int> old_readers;
   for (const Tensor& output : graph.outputs) ++old_readers[output.value()];
@@ -21,10 +38,10 @@ Graph Rewriter::run(const Graph& graph, const Rule& rule) {
   }
 
   for (Node* node : graph.nodes) {
-    if (node->evaluated()) replacements_[node] = node->output_tensors();
+    if (node->evaluated()) replacements_.try_emplace(node, node->output_tensors());
   }
   for (Node* node : graph.nodes) {
-    if (node->evaluated()) continue;
+    if (replacements_.contains(node)) continue;
     Tensors inputs;
     for (const Value& input : node->inputs) inputs.push_back(rebuilt(input));
     const Scope scope = Scope::resume(node->scope);

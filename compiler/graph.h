@@ -16,12 +16,20 @@ struct Graph {
   std::vector<Node*> nodes;  // in the order in which they were made, which is the order in which they will run
 };
 
+using Buffers = std::vector<std::shared_ptr<Buffer>>;
+Buffers allocate_all(const Specs& specs);
+
+// `outputs`, built anew with each of `from` replaced by its counterpart in `to`. `from` are placeholders or evaluated.
+Tensors substitute(const Tensors& outputs, const Tensors& from, const Tensors& to);
+
 // Builds a graph anew, node by node. Evaluated nodes stay as they are.
 class Rewriter {
  public:
   // Is given a node and its inputs in the new graph. Returns what replaces its outputs, or nothing to keep the op.
   using Rule = std::function<Tensors(const Node& node, const Tensors& inputs)>;
 
+  // Before `run`: gives a placeholder or an evaluated value a replacement.
+  void replace(const Value& value, const Tensor& replacement);
   Graph run(const Graph& graph, const Rule& rule);
 
   // For a tensor of the new graph, during `run`: the primitive that made it, if that is a P and nothing but the

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <unordered_set>
 
 #include "fovea/compiler/passes.h"
 #include "fovea/ops/creation.h"
@@ -6,10 +7,11 @@
 
 namespace fovea {
 
-HoistedConstants hoist_constants(const Graph& graph, const std::unordered_set<const Buffer*>& changing) {
+SplitGraph hoist_constants(const Graph& graph, const Buffers& changing) {
+  const std::unordered_set<std::shared_ptr<Buffer>> changed(changing.begin(), changing.end());
   std::unordered_set<const Node*> constant;
   for (const Node* node : graph.nodes) {
-    const auto changes = [&](const auto& buffer) { return changing.contains(buffer.get()); };
+    const auto changes = [&](const auto& buffer) { return changed.contains(buffer); };
     const auto is_constant = [&](const Value& input) { return constant.contains(input.node.get()); };
     // A primitive that does not state its attributes may do more than compute, as an all-reduce does.
     if (node->evaluated()

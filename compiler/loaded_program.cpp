@@ -15,12 +15,6 @@ bool holds_nan(const Buffer& buffer, size_t offset, const TensorSpec& spec) {
   });
 }
 
-Plan plan_for(const Backend& backend, const Graph& graph, const Buffers& destinations, bool merge_ops) {
-  const bool parallel = merge_ops && backend.runs_steps_in_parallel();
-  const Graph fused = fuse(graph, backend, merge_ops);
-  return plan_memory(parallel ? attach_loops(batch_loops(fused), backend) : fused, destinations, parallel);
-}
-
 }  // namespace
 
 bool is_debugging_nans() {
@@ -28,17 +22,17 @@ bool is_debugging_nans() {
   return setting && *setting && *setting != '0';
 }
 
-LoadedProgram::LoadedProgram(Device device, const Graph& graph, const Buffers& destinations, bool merge_ops)
+LoadedProgram::LoadedProgram(Device device, BoundProgram bound)
     : device_(device),
-      plan_(plan_for(backend_for(device), graph, destinations, merge_ops)),
-      executable_(backend_for(device).load(plan_.program)),
-      addresses_(plan_.buffers.size()) {}
+      bound_(std::move(bound)),
+      executable_(backend_for(device).load(bound_.program)),
+      addresses_(bound_.buffers.size()) {}
 
 void LoadedProgram::bind() {
-  if (!plan_.buffers[0]) plan_.buffers[0] = allocate(device_, plan_.program.arena_bytes);
+  if (!bound_.buffers[0]) bound_.buffers[0] = allocate(device_, bound_.program.arena_bytes);
   for (size_t i = 0; i < addresses_.size(); ++i) {
-    plan_.buffers[i]->bring_back();
-    addresses_[i] = plan_.buffers[i]->data();
+    bound_.buffers[i]->bring_back();
+    addresses_[i] = bound_.buffers[i]->data();
   }
 }
 
@@ -55,13 +49,13 @@ std::vector<double> LoadedProgram::time_steps() {
 void LoadedProgram::run_until_nan() {
   const auto any_nan = [&](const std::vector<Place>& places, const Specs& specs) {
     for (size_t i = 0; i < places.size(); ++i) {
-      if (holds_nan(*plan_.buffers[places[i].buffer], places[i].offset, specs[i])) return true;
+      if (holds_nan(*bound_.buffers[places[i].buffer], places[i].offset, specs[i])) return true;
     }
     return false;
   };
-  for (const Step& step : plan_.program.steps) {
+  for (const Step& step : bound_.program.steps) {
     const bool was_given_nan = any_nan(step.inputs, step.input_specs);
-    const auto alone = backend_for(device_).load({{step}, plan_.program.arena_bytes});
+    const auto alone = backend_for(device_).load({{step}, bound_.program.arena_bytes});
     alone->run(addresses_);
     if (!any_nan(step.outputs, step.output_specs)) continue;
     fail("the first NaN was {} `{}`{}{}", was_given_nan ? "in the stored data given to" : "made by", to_string(step),

@@ -41,7 +41,7 @@ Tensors parts_to_split(const Tensor& x, int64_t channels) {
 Tensors split_forward(const Convolution& convolution, const Tensors& inputs) {
   const int64_t channels = convolution.geometry.out_channels;
   const Tensors parts = parts_to_split(inputs[0], channels);
-  if (parts.empty()) return {};
+  if (parts.empty() || convolution.epilogue != Epilogue{.bias = convolution.epilogue.bias}) return {};
   // Enlargements come first, so that the other parts' epilogues can take the sum and what follows it.
   Tensor total, bias = convolution.epilogue.bias ? inputs[2] : Tensor();
   for (const bool enlarged : {true, false}) {

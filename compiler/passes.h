@@ -1,6 +1,6 @@
 #pragma once
 
-#include <unordered_set>
+#include <optional>
 
 #include "fovea/compiler/backend.h"
 #include "fovea/compiler/compile.h"
@@ -8,7 +8,25 @@
 
 namespace fovea {
 
-// The passes, in the order in which they run. Each has a file of its own.
+// A program with the buffers that its places refer to. The arena's, which is the first, is left null.
+struct BoundProgram {
+  Program program;
+  Buffers buffers;
+};
+
+struct Programs {
+  BoundProgram main;
+  // For a compiled function: the early parts that `hoist_constants` and `carry_casts` split off, and their outputs.
+  std::optional<BoundProgram> constants, carried;
+  Buffers derived;
+};
+
+// Runs all the passes below, so that each of the graph's outputs ends in its destination. A compiled function gives the
+// buffers of its inputs, and work that it need not repeat in every call is then split off.
+Programs run_passes(const Backend& backend, Graph graph, Buffers destinations, CompileOptions options,
+                    const Buffers* replayed_inputs = nullptr);
+
+// Each pass has a file of its own. Those before `lower` are sound in any order.
 
 // Drops ops that change nothing, and computes repeated nodes once.
 Graph simplify(const Graph& graph);
@@ -28,37 +46,24 @@ Graph attach_epilogues(const Graph& graph);
 // Leaves only what the backend can run, and what fusion makes into loops.
 Graph lower(const Graph& graph, const Backend& backend, bool tuned_kernels);
 
-// All of the above, as far as the options allow.
-Graph rewrite_for(const Backend& backend, Graph graph, CompileOptions options);
-
-using Buffers = std::vector<std::shared_ptr<Buffer>>;
+struct SplitGraph {
+  Graph early;     // runs before the first call, and again only when something else has assigned what it reads
+  Buffers stored;  // for the outputs of `early`
+  Graph rest;      // reads `stored`
+};
 
 // Splits off whatever does not depend on the `changing` buffers, such as folded and packed weights.
-struct HoistedConstants {
-  Graph constants;
-  Buffers destinations;  // for the outputs of `constants`
-  Graph rest;            // reads the destinations
-};
-HoistedConstants hoist_constants(const Graph& graph, const std::unordered_set<const Buffer*>& changing);
+SplitGraph hoist_constants(const Graph& graph, const Buffers& changing);
 
 // Splits off the bfloat16 copies of state that the graph itself assigns to `destinations`. The rest gains an output for
 // each, which is its value for the next call.
-HoistedConstants carry_casts(const Graph& graph, const Buffers& destinations);
+SplitGraph carry_casts(const Graph& graph, const Buffers& destinations);
 
 // Turns pointwise ops, views and reductions into Fused loops: as few as is worthwhile, or else one for each op.
 Graph fuse(const Graph& graph, const Backend& backend, bool merge_ops);
 
-// Joins small loops that have the same code into FusedBatch steps.
-Graph batch_loops(const Graph& graph);
-
-// Moves loops into the kernels just before or after them, as WithLoops steps.
-Graph attach_loops(const Graph& graph, const Backend& backend);
-
-// Lays out memory so that each output ends in its destination, which the graph may also read.
-struct Plan {
-  Program program;
-  Buffers buffers;  // those that the program's places refer to; the arena's is left null
-};
-Plan plan_memory(const Graph& graph, const Buffers& destinations, bool for_parallel_steps = false);
+// Lays out memory so that each output ends in its destination, which the graph may also read. For the last argument,
+// see Backend::reuse_delay_bytes.
+BoundProgram plan_memory(const Graph& graph, const Buffers& destinations, size_t reuse_delay_bytes);
 
 }  // namespace fovea

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <deque>
+#include <unordered_set>
 
 #include "fovea/compiler/fused.h"
 #include "fovea/compiler/passes.h"
@@ -7,10 +8,6 @@
 
 namespace fovea {
 namespace {
-
-// Where steps run in parallel, a block rests until later steps have moved this many bytes, and so at most this much
-// more memory is needed. Steps larger than that fill the device alone.
-constexpr size_t kRestingBytes = size_t{128} << 20;
 
 // A stretch of memory: one of the bound buffers, or part of the arena from its first step to its last.
 struct Block {
@@ -39,10 +36,10 @@ size_t pack(std::vector<Block*> blocks) {
   return arena_bytes;
 }
 
-class Planner {
+class MemoryLayout {
  public:
-  Planner(const Graph& graph, const Buffers& destinations, bool for_parallel_steps)
-      : destinations_(destinations), parallel_(for_parallel_steps) {
+  MemoryLayout(const Graph& graph, const Buffers& destinations, size_t reuse_delay_bytes)
+      : destinations_(destinations), reuse_delay_(reuse_delay_bytes) {
     for (Node* node : graph.nodes) {
       if (!node->evaluated() && !node->as<Reshape>()) steps_.push_back(node);
     }
@@ -56,7 +53,7 @@ class Planner {
     for (size_t i = 0; i < results_.size(); ++i) result_index_.try_emplace(results_[i], i);
   }
 
-  Plan run() {
+  BoundProgram run() {
     find_last_reads();
     for (size_t step = 0; step < steps_.size(); ++step) {
       for (size_t output = 0; output < steps_[step]->outputs.size(); ++output) choose_block(step, output);
@@ -65,18 +62,18 @@ class Planner {
     for (Block& block : blocks_) {
       if (block.place.buffer == 0) in_arena.push_back(&block);
     }
-    if (parallel_) let_rest(in_arena);
-    plan_.program.arena_bytes = pack(std::move(in_arena));
+    if (reuse_delay_ > 0) delay_reuse(in_arena);
+    result_.program.arena_bytes = pack(std::move(in_arena));
     list_steps();
-    return std::move(plan_);
+    return std::move(result_);
   }
 
  private:
   Block& bound(const std::shared_ptr<Buffer>& buffer) {
     Block*& block = bound_[buffer.get()];
     if (!block) {
-      block = &blocks_.emplace_back(Block{.place = {static_cast<int>(plan_.buffers.size())}});
-      plan_.buffers.push_back(buffer);
+      block = &blocks_.emplace_back(Block{.place = {static_cast<int>(result_.buffers.size())}});
+      result_.buffers.push_back(buffer);
     }
     return *block;
   }
@@ -101,13 +98,10 @@ class Planner {
   bool can_overwrite(const Block& block, int step, int output) {
     if (block.last_step != step) return block.last_step < step;
     const Node& node = *steps_[step];
-    const auto* loop = node.as<Fused>();
-    const auto* batch = node.as<FusedBatch>();
+    const auto* loops = node.as<LoopStep>();
     for (size_t input = 0; input < node.inputs.size(); ++input) {
       if (&block_of(node.inputs[input]) != &block) continue;
-      const bool in_place = batch ? batch->runs_in_place(node.input_specs(), input, output)
-                                  : loop && loop->runs_in_place(input, node.inputs[input].spec(), output);
-      if (!in_place) return false;
+      if (!loops || !loops->runs_in_place(input, node.inputs[input].spec(), output)) return false;
     }
     return true;
   }
@@ -119,7 +113,7 @@ class Planner {
       if (can_overwrite(destination, step, output)) return &destination;
     }
     for (const Value& input : steps_[step]->inputs) {
-      if (parallel_ && shared_.contains(behind_reshapes(input)))
+      if (reuse_delay_ > 0 && shared_.contains(behind_reshapes(input)))
         continue;  // its other readers may be on other branches
       Block& block = block_of(input);
       if (block.place.buffer == 0 && can_overwrite(block, step, output)) return &block;
@@ -136,7 +130,7 @@ class Planner {
     block_of_[value] = block;
   }
 
-  void let_rest(const std::vector<Block*>& blocks) const {
+  void delay_reuse(const std::vector<Block*>& blocks) const {
     std::vector<size_t> moved;  // by the end of each step
     for (const Node* node : steps_) {
       moved.push_back((moved.empty() ? 0 : moved.back()) + Step{nullptr, node->input_specs(), node->outputs}.bytes());
@@ -144,14 +138,14 @@ class Planner {
     for (Block* block : blocks) {
       if (block->last_step >= moved.size()) continue;
       block->last_step =
-          std::upper_bound(moved.begin(), moved.end(), moved[block->last_step] + kRestingBytes) - moved.begin() - 1;
+          std::upper_bound(moved.begin(), moved.end(), moved[block->last_step] + reuse_delay_) - moved.begin() - 1;
     }
   }
 
   void add(Step step) {
     const auto has_elements = [](const TensorSpec& spec) { return spec.bytes() > 0; };
     if (std::any_of(step.output_specs.begin(), step.output_specs.end(), has_elements)) {
-      plan_.program.steps.push_back(std::move(step));
+      result_.program.steps.push_back(std::move(step));
     }
   }
 
@@ -170,7 +164,7 @@ class Planner {
   }
 
   const Buffers& destinations_;
-  bool parallel_;
+  size_t reuse_delay_;
   std::vector<Node*> steps_;
   std::vector<Value> results_;
   std::unordered_map<Value, size_t> result_index_;
@@ -179,13 +173,13 @@ class Planner {
   std::deque<Block> blocks_;
   std::unordered_map<Value, Block*> block_of_;
   std::unordered_map<const Buffer*, Block*> bound_;
-  Plan plan_{.buffers = {nullptr}};
+  BoundProgram result_{.buffers = {nullptr}};
 };
 
 }  // namespace
 
-Plan plan_memory(const Graph& graph, const Buffers& destinations, bool for_parallel_steps) {
-  return Planner(graph, destinations, for_parallel_steps).run();
+BoundProgram plan_memory(const Graph& graph, const Buffers& destinations, size_t reuse_delay_bytes) {
+  return MemoryLayout(graph, destinations, reuse_delay_bytes).run();
 }
 
 }  // namespace fovea

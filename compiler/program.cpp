@@ -27,22 +27,13 @@ std::string graphviz_text(std::string_view text) {
   return escaped;
 }
 
+}  // namespace
+
 std::string describe(const Primitive& primitive) {
-  if (const auto* batch = dynamic_cast<const FusedBatch*>(&primitive)) {
-    return fmt::format("fused {} and {} more like it", batch->loops[0].summary(), batch->loops.size() - 1);
-  }
-  if (const auto* joined = dynamic_cast<const WithLoops*>(&primitive)) {
-    std::string text = joined->before ? describe(*joined->before->primitive) + ", then " : "";
-    text += describe(*joined->kernel.primitive);
-    for (const WithLoops::Part& loop : joined->after) text += ", then " + describe(*loop.primitive);
-    return text;
-  }
-  const auto* loop = dynamic_cast<const Fused*>(&primitive);
-  const std::string details = loop ? loop->summary() : primitive.attributes().value_or("");
+  if (const auto* loops = dynamic_cast<const LoopStep*>(&primitive)) return loops->summary();
+  const std::string details = primitive.attributes().value_or("");
   return primitive.name() + (details.empty() ? "" : " " + details);
 }
-
-}  // namespace
 
 OutOfMemory::OutOfMemory(Device device, size_t needed, size_t available)
     : Error(fmt::format("{} is out of memory: {} bytes are needed, and {} are free", device, needed, available)),

@@ -35,6 +35,7 @@ struct Program {
   size_t arena_bytes = 0;
 };
 
+std::string describe(const Primitive& primitive);
 std::string to_string(const Step& step);
 std::string to_string(const Program& program);
 std::string to_graphviz(const Program& program);

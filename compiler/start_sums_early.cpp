@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <unordered_set>
 
 #include "fovea/compiler/passes.h"
 #include "fovea/ops/all_reduce.h"

@@ -11,31 +11,43 @@ struct Recording;
 thread_local Recording* recording = nullptr;
 
 struct Recording {
-  Recording() {
+  explicit Recording(Trace& filled) : trace(filled) {
     recording = this;
-    first_traced_id = first_id;
+    tracing = &trace.dependencies;
   }
   Recording(const Recording&) = delete;
   Recording& operator=(const Recording&) = delete;
   ~Recording() {
     recording = nullptr;
-    first_traced_id = 0;
+    tracing = nullptr;
   }
 
-  uint64_t first_id = Node::next_id();
-  Trace trace;
+  // The value that a target has after the call.
+  Tensor gated(const Tensor& target, const Tensor& value) const {
+    const Scope scope = Scope::resume(value.value().node->scope);
+    if (!condition.defined()) return value;
+    if (is_floating(value.dtype())) return where(condition, value, target);
+    return cast(where(condition, cast(value, DType::float64), cast(target, DType::float64)), value.dtype());
+  }
+
+  Trace& trace;
   std::unordered_set<Value> targets;
+  Tensors assigned;
   Tensor condition;
 };
 
-// The trace must not look inside older expressions: they stand for the values that their operands had then.
-void evaluate_older_operands(const Tensors& outputs, uint64_t first_id) {
+// The tensors from before the trace that `outputs` read. The trace must not look inside them: they stand for the values
+// that their operands had then.
+Tensors older_operands(const Tensors& outputs, const Tracing& dependencies) {
   Tensors older;
-  const auto is_older = [&](const Node& node) { return node.id < first_id; };
-  for (Node* node : ancestors(outputs, is_older)) {
-    if (is_older(*node)) older.emplace_back(node->output());
+  for (Node* node : ancestors(outputs, [&](const Node& node) { return dependencies.is_older(node); })) {
+    if (!dependencies.is_older(*node)) continue;
+    for (const Value& value : node->output_values()) {
+      const auto captured = dependencies.captured.find(value);
+      if (captured != dependencies.captured.end()) older.push_back(captured->second);
+    }
   }
-  evaluate(older);
+  return older;
 }
 
 }  // namespace
@@ -43,14 +55,14 @@ void evaluate_older_operands(const Tensors& outputs, uint64_t first_id) {
 bool is_tracing() { return recording != nullptr; }
 
 void record_assignment(const Tensor& target, const Tensor& value) {
-  if (target.value().node->id > recording->first_id) {
+  if (!tracing->is_older(*target.value().node)) {
     fail("assign: inside `compile`, the target must be a tensor from outside, not an argument or one made there");
   }
   if (!recording->targets.insert(target.value()).second) {
     fail("assign: a tensor ({}) was assigned twice in one compiled call", target.spec());
   }
   recording->trace.targets.push_back(target);
-  recording->trace.assigned.push_back(value);
+  recording->assigned.push_back(value);
 }
 
 void commit_only_if(const Tensor& condition) {
@@ -60,43 +72,35 @@ void commit_only_if(const Tensor& condition) {
   recording->condition = recording->condition.defined() ? where(recording->condition, flag, 0) : flag;
 }
 
-Trace trace(const Compiled::Function& function, const Specs& specs, const Buffers& inputs) {
-  std::optional<Recording> active(std::in_place);
-  Tensors placeholders;
-  for (const TensorSpec& spec : specs) placeholders.push_back(make_leaf(spec));
-  const Tensors results = function(placeholders);
-  Trace traced = std::move(active->trace);
-
-  Tensors outputs = results;
-  for (size_t i = 0; i < traced.targets.size(); ++i) {
-    const Tensor &target = traced.targets[i], &value = traced.assigned[i];
-    const Scope scope = Scope::resume(value.value().node->scope);
-    if (!active->condition.defined()) {
-      outputs.push_back(value);
-    } else if (is_floating(value.dtype())) {
-      outputs.push_back(where(active->condition, value, target));
-    } else {
-      const auto exact = [](const Tensor& x) { return cast(x, DType::float64); };
-      outputs.push_back(cast(where(active->condition, exact(value), exact(target)), value.dtype()));
+Trace trace(const Compiled::Function& function, const Specs& arguments) {
+  Trace traced;
+  Tracing& dependencies = traced.dependencies;
+  for (const TensorSpec& spec : arguments) dependencies.inputs.push_back(make_leaf(spec));
+  Tensors results, outputs;
+  {
+    const Recording active(traced);
+    outputs = results = function(Tensors(dependencies.inputs));
+    for (size_t i = 0; i < traced.targets.size(); ++i) {
+      outputs.push_back(active.gated(traced.targets[i], active.assigned[i]));
     }
   }
-  const uint64_t first_id = active->first_id;
-  active.reset();
-  evaluate_older_operands(outputs, first_id);
+  evaluate(older_operands(outputs, dependencies));
   evaluate(traced.targets);
+  traced.history = std::make_shared<CallHistory>(results, dependencies.inputs, older_operands(results, dependencies),
+                                                 traced.targets);
 
   // Placeholders themselves get no data, so that a tensor which escapes from the function cannot be read.
-  outputs = Rewriter()
-                .run(Graph(outputs),
-                     [&](const Node& node, const Tensors& /*inputs*/) -> Tensors {
-                       for (size_t i = 0; !node.primitive && i < placeholders.size(); ++i) {
-                         if (placeholders[i].value().node.get() == &node) return {make_leaf(specs[i], inputs[i])};
-                       }
-                       return {};
-                     })
-                .outputs;
-  const auto first_assigned = outputs.begin() + std::ssize(results);
-  return {{outputs.begin(), first_assigned}, traced.targets, {first_assigned, outputs.end()}};
+  traced.input_specs = specs_of(dependencies.inputs);
+  traced.inputs = allocate_all(traced.input_specs);
+  Tensors stored;
+  for (size_t i = 0; i < traced.inputs.size(); ++i)
+    stored.push_back(make_leaf(traced.input_specs[i], traced.inputs[i]));
+  traced.outputs = substitute(outputs, dependencies.inputs, stored);
+
+  dependencies.captured.clear();
+  // These variables were the function's own: it has rebound them itself, or they are gone.
+  std::erase_if(dependencies.rebound, [](const auto& flag) { return *flag || flag.use_count() == 1; });
+  return traced;
 }
 
 }  // namespace fovea

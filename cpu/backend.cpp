@@ -39,6 +39,11 @@ class HostBuffer final : public Buffer {
   }
   void copy_from(const Buffer& source) override { write(source.data()); }
 
+  void discard() override {
+    const size_t page = sysconf(_SC_PAGESIZE), lead = -reinterpret_cast<uintptr_t>(data()) % page;
+    if (bytes() > lead) madvise(static_cast<char*>(data()) + lead, (bytes() - lead) / page * page, MADV_DONTNEED);
+  }
+
  private:
   static constexpr size_t kHugePage = 2 << 20;
 

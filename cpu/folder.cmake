@@ -1,4 +1,8 @@
-find_package(Eigen3 3.4 REQUIRED NO_MODULE)
+# Eigen's own version check would refuse 5 where 3.4 is asked for.
+find_package(Eigen3 REQUIRED NO_MODULE)
+if(Eigen3_VERSION VERSION_LESS 3.4)
+  message(FATAL_ERROR "Fovea needs Eigen 3.4 or later, but found ${Eigen3_VERSION}")
+endif()
 find_package(Threads REQUIRED)
 target_link_libraries(fovea PRIVATE $<BUILD_INTERFACE:Eigen3::Eigen> Threads::Threads)
 

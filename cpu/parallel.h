@@ -3,17 +3,12 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "fovea/base/workers.h"
 #include "fovea/tensor/shape.h"
 
 namespace fovea::cpu {
 
-void set_thread_count(int threads);
-int thread_count();
-
-void run_tasks(int64_t count, void (*run)(const void* context, int64_t task), const void* context);
-
-// Calls `task` with each index below `count`, in any order and on any thread.  If tasks throw, one of
-// their exceptions is thrown on.
+// `run_tasks` for any function of the index.
 template <typename Task>
 void parallel_for(int64_t count, const Task& task) {
   run_tasks(

@@ -92,7 +92,11 @@ CpuKernel find_kernel(const Primitive& primitive, const Specs& inputs) {
   for (const Row& row : kTable) {
     if (CpuKernel found = row.kernel ? row.kernel(primitive, inputs) : nullptr) return found;
   }
-  return primitive.cpu_kernel(inputs);
+  CpuKernel own = primitive.cpu_kernel(inputs);
+  if (!own) return nullptr;
+  return [own = std::move(own), inputs, outputs = primitive.infer(inputs)](const KernelArgs& args) {
+    own({args.inputs, args.outputs, inputs, outputs});
+  };
 }
 
 CpuKernel kernel(const Lowered& lowered, const Specs& /*inputs*/) { return lowered.function; }

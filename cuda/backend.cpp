@@ -28,6 +28,7 @@ class CudaBackend final : public Backend {
 
   Graph join_kernels(const Graph& graph) const override { return join_depthwise(gpu_.hardware(), graph); }
 
+  Graph join_loops(const Graph& graph) const override { return attach_loops(batch_loops(graph)); }
   LoopSockets loop_sockets(const Primitive& primitive) const override { return sockets_of(primitive); }
 
   bool has_kernel(const Primitive& primitive, const Specs& inputs) const override {
@@ -48,7 +49,21 @@ class CudaBackend final : public Backend {
     return fmt::format("{} (sm_{})", gpu_.hardware().name, gpu_.hardware().architecture);
   }
   bool has_fast_bfloat16() const override { return gpu_.hardware().architecture >= 80; }
-  bool runs_steps_in_parallel() const override { return true; }
+  // At most this much more memory is needed. Steps larger than that fill the GPU alone.
+  size_t reuse_delay_bytes() const override { return size_t{128} << 20; }
+
+  void check_usable() override {
+    const std::scoped_lock lock(gpu_.mutex);
+    gpu_.driver();  // the libraries work on the calling thread's GPU
+    if (!gpu_.platform.reference_kernels) {
+      planner_.cublas();
+      planner_.cudnn();
+    }
+    // The first loads the compiler. The second shows that it knows this GPU, and that the driver takes its code.
+    gpu_.platform.compile({}, gpu_.hardware().architecture);
+    const Kernel empty{"do_nothing", "extern \"C\" __global__ void do_nothing(void*) {}"};
+    gpu_.functions({&empty, 1});
+  }
 
   std::string kernel_choices() const override {
     const std::scoped_lock lock(gpu_.mutex);

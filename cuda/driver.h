@@ -4,6 +4,14 @@
 
 #include "fovea/cuda/library.h"
 
+// CUDA 13 gives these names to the forms with edge data, which 12.3 brought in.
+#if CUDA_VERSION < 13000
+#undef cuStreamGetCaptureInfo
+#undef cuStreamUpdateCaptureDependencies
+#define cuStreamGetCaptureInfo cuStreamGetCaptureInfo_v3
+#define cuStreamUpdateCaptureDependencies cuStreamUpdateCaptureDependencies_v2
+#endif
+
 namespace fovea::cuda {
 
 // All that the backend asks of CUDA's driver.

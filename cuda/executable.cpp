@@ -1,8 +1,9 @@
 #include "fovea/cuda/executable.h"
 
 #include <algorithm>
+#include <numeric>
 
-#include "fovea/compiler/dependencies.h"
+#include "fovea/cuda/dependencies.h"
 #include "fovea/cuda/graph.h"
 
 namespace fovea::cuda {
@@ -54,7 +55,17 @@ class GpuExecutable final : public Executable {
 
   std::vector<double> time_steps(std::span<void* const> buffers) override {
     const std::scoped_lock lock(gpu_.mutex);
-    return time_pieces(gpu_, tasks_.size(), enqueuer(buffers));
+    std::vector<double> seconds = time_pieces(gpu_, tasks_.size(), enqueuer(buffers));
+    const double serial = time_pieces(gpu_, 1, [&](size_t /*piece*/, CUstream stream) {
+      for (const Task& task : tasks_) enqueue(task, buffers, stream);
+    })[0];
+    // A timing event takes longer than a small step. The second run had none between its steps, which shows their cost.
+    const auto total = [&] { return std::accumulate(seconds.begin(), seconds.end(), 0.0); };
+    const double event = (total() - serial) / static_cast<double>(seconds.size());
+    for (double& step : seconds) step = std::max(step - event, step / 100);
+    const double scale = total() > 0 ? serial / total() : 0;
+    for (double& step : seconds) step *= scale;
+    return seconds;
   }
 
   size_t workspace_bytes() const override {

@@ -1,6 +1,6 @@
 # Only headers are needed to build: the driver and the libraries load when a GPU is first used, and NVRTC compiles the
 # kernels then.
-find_package(CUDAToolkit 13 QUIET)
+find_package(CUDAToolkit 12.3 QUIET)
 find_path(FOVEA_CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
 if(CUDAToolkit_FOUND AND FOVEA_CUDNN_INCLUDE_DIR)
   set(cuda_found ON)
@@ -12,7 +12,7 @@ if(NOT FOVEA_CUDA)
   set(sources)
   return()
 elseif(NOT cuda_found)
-  message(FATAL_ERROR "FOVEA_CUDA needs the CUDA toolkit 13 or later and cuDNN 9 (see FOVEA_CUDNN_INCLUDE_DIR)")
+  message(FATAL_ERROR "FOVEA_CUDA needs the CUDA toolkit 12.3 or later and cuDNN 9 (see FOVEA_CUDNN_INCLUDE_DIR)")
 endif()
 
 file(GLOB kernel_files CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/kernels/*.cuh)

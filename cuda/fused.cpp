@@ -21,7 +21,7 @@ Work plan(Planner& planner, const FusedBatch& batch, const Step& step) {
   const Hardware& hardware = planner.gpu.hardware();
   const auto smaller = [](const Fused& a, const Fused& b) { return a.space[0] < b.space[0]; };
   const auto largest = std::max_element(batch.loops.begin(), batch.loops.end(), smaller);
-  const int64_t inputs_each = step.input_specs.size() / batch.loops.size();
+  const int64_t inputs_each = batch.inputs_each;
   const auto first_input = step.input_specs.begin() + (largest - batch.loops.begin()) * inputs_each;
   const Specs inputs(first_input, first_input + inputs_each);
   const LoopWriter loop(*largest, inputs);

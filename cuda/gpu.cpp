@@ -54,17 +54,23 @@ class GpuBuffer final : public Buffer {
     gpu_.driver().cuMemcpyDtoDAsync(device_pointer(data_), device_pointer(source.data()), bytes(), gpu_.stream());
   }
 
+  void note_read_by_every_call() override { stays_ = true; }
+
+  // Master weights need no room on the GPU once they are folded or cast.
   void set_aside() override {
-    if (!data_ || bytes() == 0) return;
+    constexpr size_t kWorthMoving = 64 << 10;
+    if (!data_ || stays_ || bytes() < kWorthMoving) return;
     on_host_.resize(bytes());
     read(on_host_.data(), 0, bytes());
     release();
   }
 
+  void discard() override { release(); }
+
   void bring_back() override {
     if (data_) return;
     data_ = gpu_.reserve(bytes());
-    write(on_host_.data());
+    if (!on_host_.empty()) write(on_host_.data());
     on_host_ = std::vector<char>();
   }
 
@@ -79,12 +85,14 @@ class GpuBuffer final : public Buffer {
   const Driver& driver_;
   CUcontext context_;
   std::vector<char> on_host_;
+  bool stays_ = false;
 };
 
 }  // namespace
 
 Platform Platform::from_environment() {
-  return {.cache_folder = DiskCache::usual_folder(),
+  const std::filesystem::path caches = user_cache_folder();
+  return {.cache_folder = caches.empty() ? caches : caches / "fovea/cuda",
           .reference_kernels = read_switch("FOVEA_CUDA_KERNELS", {"libraries", "reference"}) == 1,
           .replay = static_cast<Replay>(read_switch("FOVEA_CUDA_REPLAY", {"branches", "chain", "steps"}))};
 }

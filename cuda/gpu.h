@@ -5,7 +5,7 @@
 #include <mutex>
 #include <optional>
 
-#include "fovea/cuda/disk_cache.h"
+#include "fovea/base/disk_cache.h"
 #include "fovea/cuda/driver.h"
 #include "fovea/cuda/kernel.h"
 #include "fovea/cuda/staging.h"

@@ -4,13 +4,11 @@
 #include <nvrtc.h>
 
 #include <algorithm>
-#include <atomic>
-#include <future>
 #include <memory>
-#include <thread>
 
+#include "fovea/base/disk_cache.h"
 #include "fovea/base/error.h"
-#include "fovea/cuda/disk_cache.h"
+#include "fovea/base/workers.h"
 #include "fovea/cuda/library.h"
 
 namespace fovea::cuda {
@@ -85,15 +83,9 @@ std::string compile(const Nvrtc& nvrtc, const Kernel& kernel, int architecture) 
 std::vector<std::string> compile_with_nvrtc(std::span<const Kernel> kernels, int architecture) {
   static const Nvrtc nvrtc(open_library(fmt::format("libnvrtc.so.{}", CUDA_VERSION / 1000)));
   std::vector<std::string> images(kernels.size());
-  std::atomic<size_t> next = 0;
-  std::vector<std::future<void>> workers(
-      std::min<size_t>(kernels.size(), std::clamp(std::thread::hardware_concurrency(), 1U, 32U)));
-  for (auto& worker : workers) {
-    worker = std::async(std::launch::async, [&] {
-      for (size_t i = next++; i < kernels.size(); i = next++) images[i] = compile(nvrtc, kernels[i], architecture);
-    });
-  }
-  for (auto& worker : workers) worker.get();
+  constexpr int kMostCompilers = 32;
+  for_each_task(kernels.size(), std::min(thread_count(), kMostCompilers),
+                [&](size_t i) { images[i] = compile(nvrtc, kernels[i], architecture); });
   return images;
 }
 

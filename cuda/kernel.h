@@ -21,7 +21,7 @@ struct KernelFile {
 };
 std::span<const KernelFile> kernel_files();
 
-// Machine code for each kernel, from NVRTC, on all cores. `architecture` is 90 for sm_90.
+// Machine code for each kernel, from NVRTC, on several threads. `architecture` is 90 for sm_90.
 std::vector<std::string> compile_with_nvrtc(std::span<const Kernel> kernels, int architecture);
 
 // All that a kernel's machine code depends on, as a key for a cache.

@@ -4,9 +4,9 @@
 #include <optional>
 #include <string_view>
 
-#include "fovea/compiler/fused.h"
 #include "fovea/compiler/program.h"
 #include "fovea/cuda/gpu.h"
+#include "fovea/cuda/joined_loops.h"
 
 namespace fovea::cuda {
 

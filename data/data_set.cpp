@@ -7,11 +7,11 @@
 
 #include "fovea/base/error.h"
 #include "fovea/base/text.h"
+#include "fovea/base/workers.h"
 #include "fovea/data/findings.h"
 #include "fovea/data/image/image_file.h"
 #include "fovea/data/mask_orientation.h"
 #include "fovea/data/mask_survey.h"
-#include "fovea/data/workers.h"
 
 namespace fovea {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "fovea/base/text.h"
+#include "fovea/base/workers.h"
 #include "fovea/data/image/image_file.h"
-#include "fovea/data/workers.h"
 
 namespace fovea {
 namespace {

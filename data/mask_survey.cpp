@@ -4,7 +4,7 @@
 #include <regex>
 
 #include "fovea/base/text.h"
-#include "fovea/data/workers.h"
+#include "fovea/base/workers.h"
 
 namespace fovea {
 namespace {

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "fovea/base/error.h"
+#include "fovea/base/workers.h"
 #include "fovea/data/image/image_file.h"
-#include "fovea/data/workers.h"
 
 namespace fovea {
 namespace {

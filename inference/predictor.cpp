@@ -4,9 +4,9 @@
 #include <bit>
 #include <future>
 
+#include "fovea/base/workers.h"
 #include "fovea/data/augment.h"
 #include "fovea/data/image/saliency.h"
-#include "fovea/data/workers.h"
 #include "fovea/runtime/runtime.h"
 
 namespace fovea {

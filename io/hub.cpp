@@ -7,6 +7,7 @@
 #include <optional>
 #include <utility>
 
+#include "fovea/base/disk_cache.h"
 #include "fovea/base/error.h"
 #include "fovea/base/file.h"
 #include "fovea/io/sha256.h"
@@ -130,8 +131,7 @@ HubOptions HubOptions::from_environment(Console console) {
   (fs::is_directory(bundle, reported_by_curl) ? options.http.certificate_folder : options.http.certificate_file) =
       bundle;
   options.endpoint = environment("HF_ENDPOINT", "https://huggingface.co");
-  const std::string caches = environment("XDG_CACHE_HOME", "~/.cache");
-  std::string cache = environment("HF_HUB_CACHE", environment("HF_HOME", caches + "/huggingface") + "/hub");
+  std::string cache = environment("HF_HUB_CACHE", environment("HF_HOME", user_cache_folder() / "huggingface") + "/hub");
   if (cache.starts_with("~/")) cache.replace(0, 1, environment("HOME", "."));
   options.cache = cache;
   for (const char* yes : {"1", "on", "yes", "true"}) {

@@ -122,17 +122,6 @@ Shape channels_first(const Shape& shape) {
   return shape.rank() == 4 ? Shape{shape[0], shape[3], shape[1], shape[2]} : shape;
 }
 
-Tensors tensors_of(const NamedTensors& named) {
-  Tensors tensors;
-  for (const NamedTensor& item : named) tensors.push_back(item.tensor);
-  return tensors;
-}
-
-NamedTensors with_prefix(const std::string& prefix, NamedTensors named) {
-  for (NamedTensor& item : named) item.name.insert(0, prefix);
-  return named;
-}
-
 void load_state(const NamedTensors& targets, const Safetensors& file) {
   check_fit(targets, file);
   std::string scratch;

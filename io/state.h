@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "fovea/io/safetensors.h"
-#include "fovea/tensor/tensor.h"
+#include "fovea/tensor/named.h"
 
 // Tensors to and from files. Files have PyTorch's layouts: a tensor of rank 4, [O, KH, KW, C] here, is [O, C, KH, KW]
 // there.
@@ -13,15 +13,6 @@ namespace fovea {
 
 // The shape that a tensor has in a file.
 Shape channels_first(const Shape& shape);
-
-struct NamedTensor {
-  std::string name;
-  Tensor tensor;
-};
-using NamedTensors = std::vector<NamedTensor>;
-
-Tensors tensors_of(const NamedTensors& named);
-NamedTensors with_prefix(const std::string& prefix, NamedTensors named);
 
 // Gives each target the file's tensor of its name, converted from F32, F16, BF16 or F64. If any is missing, extra or
 // misshapen, the error lists them and no target changes. PyTorch's `num_batches_tracked` counters are ignored.

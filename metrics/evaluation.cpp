@@ -7,10 +7,10 @@
 
 #include "fovea/base/error.h"
 #include "fovea/base/text.h"
+#include "fovea/base/workers.h"
 #include "fovea/data/findings.h"
 #include "fovea/data/image/image_file.h"
 #include "fovea/data/listing.h"
-#include "fovea/data/workers.h"
 
 namespace fovea {
 namespace {

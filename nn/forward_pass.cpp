@@ -2,25 +2,36 @@
 
 #include <utility>
 
+#include "fovea/tensor/tracing.h"
+
 namespace fovea {
 namespace {
 
 thread_local ForwardPass* innermost = nullptr;
 
+std::optional<bool> current_mode() { return innermost ? std::optional(innermost->training()) : std::nullopt; }
+
 }  // namespace
 
 ForwardPass::ForwardPass(ForwardOptions options)
-    : options_(std::move(options)), outer_(std::exchange(innermost, this)) {}
+    : options_(std::move(options)), outer_(std::exchange(innermost, this)), is_traced_(tracing != nullptr) {}
 
 ForwardPass::~ForwardPass() { innermost = outer_; }
 
-ForwardPass* ForwardPass::current() { return innermost; }
+ForwardPass* ForwardPass::current() {
+  // The pass around a compiled function may differ from call to call.
+  if (tracing && !(innermost && innermost->is_traced_)) {
+    tracing->assumptions.emplace_back([mode = current_mode()] { return current_mode() == mode; });
+  }
+  return innermost;
+}
 
 Random& ForwardPass::random() {
   if (!options_.random) {
     fail("a module needs random numbers: write ForwardPass pass({{.training = true, .random = Random(keys)}})");
   }
-  return *options_.random;
+  if (!tracing || is_traced_) return *options_.random;
+  return fed_random_.emplace(options_.random->fed_by([]() -> Random& { return innermost->random(); }));
 }
 
 Tensor ForwardPass::output_of(const std::string& path) const {

@@ -42,6 +42,8 @@ class ForwardPass {
   ForwardOptions options_;
   std::map<std::string, Tensor> outputs_;
   ForwardPass* outer_;
+  bool is_traced_;  // made inside the function that is being traced
+  std::optional<Random> fed_random_;
 };
 
 }  // namespace fovea

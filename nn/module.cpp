@@ -4,7 +4,7 @@
 #include <set>
 
 #include "fovea/ops/pointwise.h"
-#include "fovea/tensor/scope.h"
+#include "fovea/tensor/tracing.h"
 
 namespace fovea {
 namespace {
@@ -88,6 +88,10 @@ Tensor Module::buffer(const std::string& name, const Tensor& initial) {
 Random& Module::initial_random() { return at_.registry_->random; }
 
 bool Module::training() const {
+  if (tracing) {
+    tracing->assumptions.emplace_back(
+        [registry = at_.registry_, count = at_.registry_->frozen.size()] { return registry->frozen.size() == count; });
+  }
   const ForwardPass* pass = ForwardPass::current();
   return pass != nullptr && pass->training() && !at_.registry_->is_frozen(as_prefix(path()));
 }

@@ -4,6 +4,7 @@
 
 #include "fovea/ops/pointwise.h"
 #include "fovea/ops/random_bits.h"
+#include "fovea/tensor/tracing.h"
 
 namespace fovea {
 
@@ -31,8 +32,25 @@ Specs RandomUniform::infer(const Specs& inputs) const {
 }
 
 Tensor Random::uniform(const Shape& shape, double low, double high) {
-  Tensor unit = apply<RandomUniform>({keys_}, shape, draws_++);
+  Tensor keys = keys_;
+  if (tracing && seed_) {
+    keys = tracing->add_input(keys_.spec(), [seed = *seed_, device = keys_.device()](uint64_t call) {
+      return random_keys({call == 0 ? random_key({seed}) : random_key({seed, ~call})}, device);
+    });
+  }
+  Tensor unit = apply<RandomUniform>({keys}, shape, draws_++);
   return low == 0 && high == 1 ? unit : low + (high - low) * unit;
+}
+
+Random Random::fed_by(const std::function<Random&()>& source) const {
+  return Random(tracing->add_input(keys_.spec(), [source](uint64_t /*call*/) {
+    Random& random = source();
+    std::vector<uint64_t> keys(ceil_div(random.keys_.spec().bytes(), sizeof(uint64_t)));
+    random.keys_.read_bytes(keys.data());
+    for (uint64_t& key : keys) key = random_bits(key, random.draws_);
+    ++random.draws_;
+    return random_keys(keys, random.keys_.device());
+  }));
 }
 
 // Box and Muller's transform.

@@ -10,18 +10,25 @@ uint64_t random_key(std::initializer_list<uint64_t> parts);
 Tensor random_keys(const std::vector<uint64_t>& keys, Device device = default_device());
 
 // Counter-based random numbers: a draw depends on the keys and on how many draws came before, and is the same on
-// every device. Draws are float32. Inside `compile` they are fixed by the trace, so pass fresh keys to each call.
+// every device. Draws are float32.
+//
+// Inside `compile`, one made from a seed gives new numbers in every call. One made from keys depends on those alone, so
+// pass fresh keys to each call.
 class Random {
  public:
-  explicit Random(uint64_t seed) : Random(random_keys({random_key({seed})})) {}
+  explicit Random(uint64_t seed) : keys_(random_keys({random_key({seed})})), seed_(seed) {}
   // With several keys, one for each sample, a draw's first axis has that size, and row n depends on key n alone.
   explicit Random(Tensor keys) : keys_(std::move(keys)) {}
 
   Tensor uniform(const Shape& shape, double low = 0, double high = 1);
   Tensor normal(const Shape& shape, double mean = 0, double deviation = 1);
 
+  // While a function is traced: a generator that takes new keys from `source()` before each call.
+  Random fed_by(const std::function<Random&()>& source) const;
+
  private:
   Tensor keys_;
+  std::optional<uint64_t> seed_;
   uint64_t draws_ = 0;
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "fovea/io/state.h"
+#include "fovea/tensor/named.h"
 
 namespace fovea {
 

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "fovea/io/state.h"
 #include "fovea/ops/pointwise.h"
+#include "fovea/tensor/named.h"
 
 namespace fovea {
 

@@ -9,19 +9,20 @@ namespace fovea {
 
 Settings ComputeOptions::settings() {
   return {
-      {"device", &device, "auto|cpu|cuda[:N]", "Where to compute; auto takes a GPU if there is one"},
+      {"device", &device, "auto|cpu|cuda[:N]", "Where to compute; auto takes a GPU if one works"},
       {"precision", &precision, "auto|fp32|bf16", "auto takes bfloat16 where the hardware has it"},
       {"threads", &threads, "N", "CPU threads; 0 for one on each core", 0, 1024},
   };
 }
 
-Compute choose_compute(const ComputeOptions& options) {
-  if (options.device != "auto" && options.device != "cpu" && options.device != "cuda" &&
-      !options.device.starts_with("cuda:")) {
-    throw UsageError(fmt::format("device must be auto, cpu, cuda or cuda:N, not '{}'", options.device));
+Compute choose_compute(const ComputeOptions& options, const Job& job) {
+  if (options.threads > 0) {
+    set_thread_count(options.threads);
+  } else if (job.local_size() > 1) {
+    set_thread_count(std::clamp(job.machine_cores() / job.local_size(), 1, thread_count()));
   }
-  if (options.threads > 0) set_thread_count(options.threads);
-  const Device device = choose_device(options.device);
+  const bool shares_gpus = job.local_size() > 1 && options.device != "cpu";
+  const Device device = choose_device(options.device, shares_gpus ? job.own_gpu(cuda_device_count()) : std::nullopt);
   return {device, choose_precision(options.precision, device)};
 }
 

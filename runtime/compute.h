@@ -5,6 +5,7 @@
 
 #include "fovea/base/settings.h"
 #include "fovea/compiler/backend.h"
+#include "fovea/runtime/ranks.h"
 
 namespace fovea {
 
@@ -24,8 +25,9 @@ struct Compute {
   std::string precision() const { return dtype == DType::bfloat16 ? "bf16" : "fp32"; }
 };
 
-// Settles each "auto", and sets the thread count.
-Compute choose_compute(const ComputeOptions& options);
+// Settles each "auto", and sets the thread count. The ranks of `job` on one machine share its cores and take a GPU
+// each.
+Compute choose_compute(const ComputeOptions& options, const Job& job = Job());
 
 // With the backend's description of the hardware, which for a CPU gives the thread count.
 std::string to_string(const Compute& compute);

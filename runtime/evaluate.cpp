@@ -59,7 +59,7 @@ std::string structure_of(const Graph& graph) {
 ReusableProgram load(Device device, const Graph& graph, const Buffers& operands) {
   const CompileOptions options{.optimize = !is_debugging_nans()};
   const Buffers results(operands.end() - std::ssize(graph.outputs), operands.end());
-  ReusableProgram program{{device, rewrite_for(backend_for(device), graph, options), results, options.optimize}};
+  ReusableProgram program{{device, run_passes(backend_for(device), graph, results, options).main}};
   std::unordered_map<const Buffer*, size_t> operand_index;
   for (size_t i = 0; i < operands.size(); ++i) operand_index[operands[i].get()] = i;
   const Buffers& buffers = program.loaded.buffers();

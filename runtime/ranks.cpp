@@ -1,5 +1,6 @@
 #include "fovea/runtime/ranks.h"
 
+#include <algorithm>
 #include <cstdlib>
 
 #ifdef FOVEA_MPI
@@ -9,6 +10,7 @@
 #include <limits>
 #include <map>
 
+#include "fovea/base/cores.h"
 #include "fovea/runtime/ranks_nccl.h"
 #endif
 
@@ -55,7 +57,7 @@ class MpiCommunicator final : public Communicator {
 
 class MpiJob final : public Job {
  public:
-  MpiJob() {
+  explicit MpiJob(int launched) {
     int support = 0;
     MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &support);
     if (support < MPI_THREAD_MULTIPLE) fail("this MPI was built without MPI_THREAD_MULTIPLE");
@@ -63,10 +65,20 @@ class MpiJob final : public Job {
     on_exit([](int status, void*) { status == 0 ? MPI_Finalize() : 0; }, nullptr);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
     MPI_Comm_size(MPI_COMM_WORLD, &size_);
+    // Under a launcher that it does not know, MPI makes each process a job of its own.
+    if (size_ != launched) {
+      fail(
+          "{} ranks were started, but MPI finds {}: use the mpirun of the MPI that Fovea was built with, or srun "
+          "--mpi=pmix or --mpi=pmi2",
+          launched, size_);
+    }
     MPI_Comm machine{};
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine);
     MPI_Comm_rank(machine, &local_rank_);
     MPI_Comm_size(machine, &local_size_);
+    CoreSet cores = allowed_cores();
+    MPI_Allreduce(MPI_IN_PLACE, &cores, sizeof cores, MPI_BYTE, MPI_BOR, machine);
+    machine_cores_ = usable_cores(cores);
     MPI_Comm_free(&machine);
   }
 
@@ -86,7 +98,10 @@ class MpiJob final : public Job {
   std::shared_ptr<Communicator> communicator(Device device) const override {
     if (any(device.is_cpu()) && any(!device.is_cpu())) fail("some ranks are on a GPU and some are not: give --device");
     std::shared_ptr<Communicator>& made = communicators_[to_string(device)];
-    if (!made) made = device.is_cpu() ? std::make_shared<MpiCommunicator>() : make_nccl_communicator(*this, device);
+    if (!made && device.is_cpu()) made = std::make_shared<MpiCommunicator>();
+#ifdef FOVEA_WITH_CUDA
+    if (!made) made = make_nccl_communicator(*this, device);
+#endif
     return made;
   }
 
@@ -97,16 +112,24 @@ class MpiJob final : public Job {
 #endif
 
 const Job* join() {
-  const char* const ranks = std::getenv("OMPI_COMM_WORLD_SIZE");
-  if (!ranks || std::string_view(ranks) == "1") return new Job;
+  const int ranks = launched_ranks();
+  if (ranks == 1) return new Job;
 #ifdef FOVEA_MPI
-  return new MpiJob;
+  return new MpiJob(ranks);
 #else
-  fail("mpirun started {} ranks, but this build has no MPI: install libopenmpi-dev and build again", ranks);
+  fail("{} ranks were started, but this build has no MPI: install libopenmpi-dev and build again", ranks);
 #endif
 }
 
 }  // namespace
+
+int launched_ranks() {
+  // The innermost launcher comes first. SLURM_NTASKS would not do: it is also set in a batch script, outside srun.
+  for (const char* variable : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
+    if (const char* const value = std::getenv(variable)) return std::max(1, std::atoi(value));
+  }
+  return 1;
+}
 
 const Job& Job::current() {
   static const Job* const job = join();  // Never destroyed, since that too would wait for the other ranks.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -8,12 +9,12 @@
 
 namespace fovea {
 
-// The processes that mpirun started together. This base class is a job of one. Every rank must make the same calls in
-// the same order.
+// The processes that a launcher, such as mpirun or srun, started together. This base class is a job of one. Every rank
+// must make the same calls in the same order.
 class Job {
  public:
-  // Under mpirun, the first call joins the others; without it, MPI is never started. If the process ends in any way
-  // but with status 0, mpirun ends them all.
+  // Under a launcher, the first call joins the others; without one, MPI is never started. If the process ends in any
+  // way but with status 0, the launcher ends them all.
   static const Job& current();
 
   virtual ~Job() = default;
@@ -24,6 +25,12 @@ class Job {
   // Among the ranks on this machine.
   int local_rank() const { return local_rank_; }
   int local_size() const { return local_size_; }
+  // How many cores those ranks may use between them.
+  int machine_cores() const { return machine_cores_; }
+  // Which of the GPUs that this rank sees is its own. A scheduler may show each rank all of them, or only that one.
+  std::optional<int> own_gpu(int visible) const {
+    return visible > 0 ? std::optional(local_rank_ % visible) : std::nullopt;
+  }
 
   // This rank's part of `count` items: its first, and the one past its last.
   std::pair<int, int> share_of(int64_t count) const { return {count * rank_ / size_, count * (rank_ + 1) / size_}; }
@@ -36,7 +43,10 @@ class Job {
   virtual std::shared_ptr<Communicator> communicator(Device /*device*/) const { return nullptr; }
 
  protected:
-  int rank_ = 0, size_ = 1, local_rank_ = 0, local_size_ = 1;
+  int rank_ = 0, size_ = 1, local_rank_ = 0, local_size_ = 1, machine_cores_ = 1;
 };
+
+// How many ranks the launcher of this process says that it started: Open MPI's, MPICH's or Slurm's. 1 without one.
+int launched_ranks();
 
 }  // namespace fovea

@@ -1,9 +1,8 @@
 #include "fovea/runtime/ranks_nccl.h"
 
-#include <dlfcn.h>
-
 #include <array>
 
+#include "fovea/cuda/library.h"
 #include "fovea/runtime/runtime.h"
 
 namespace fovea {
@@ -15,39 +14,32 @@ struct UniqueId {
 };
 constexpr int kFloat32 = 7, kFloat64 = 8, kSum = 0;
 
-class NcclCommunicator final : public Communicator {
+class NcclCommunicator final : public Communicator, cuda::Library {
  public:
-  NcclCommunicator(const Job& job, Device device) {
-    if (!library_) fail("training on several GPUs needs NCCL: {}", dlerror());
-    all_reduce_ = find<AllReduceCall>("ncclAllReduce");
+  NcclCommunicator(const Job& job, Device device) : Library(cuda::open_library("libnccl.so.2")) {
     UniqueId id{};
-    if (job.leads()) check(find<int(UniqueId*)>("ncclGetUniqueId")(&id));
+    if (job.leads()) get_unique_id_(&id);
     job.broadcast({id.bytes.data(), id.bytes.size()}).copy(id.bytes.data(), id.bytes.size());
     synchronize(device);  // NCCL takes the device that this leaves current.
-    check(find<int(void**, int, UniqueId, int)>("ncclCommInitRank")(&ranks_, job.size(), id, job.rank()));
+    join_(&ranks_, job.size(), id, job.rank());
   }
 
   void sum(const void* input, void* output, const TensorSpec& spec, void* stream) override {
-    const int type = spec.dtype == DType::float64 ? kFloat64 : kFloat32;
-    check(all_reduce_(input, output, spec.shape.count(), type, kSum, ranks_, stream));
+    all_reduce_(input, output, spec.shape.count(), spec.dtype == DType::float64 ? kFloat64 : kFloat32, kSum, ranks_,
+                stream);
   }
 
  private:
-  using AllReduceCall = int(const void*, void*, size_t count, int type, int operation, void* ranks, void* stream);
-
-  template <typename Function>
-  Function* find(const char* name) const {
-    void* const symbol = dlsym(library_, name);
-    if (!symbol) fail("NCCL has no {}", name);
-    return reinterpret_cast<Function*>(symbol);
+  std::string explain(int status) const override {
+    return fmt::format("{}. Each rank needs a GPU of its own; NCCL_DEBUG=WARN says more",
+                       error_string_.unchecked(status));
   }
 
-  void check(int result) const {
-    if (result != 0) fail("NCCL: {}; NCCL_DEBUG=WARN says more", find<const char*(int)>("ncclGetErrorString")(result));
-  }
-
-  void* library_ = dlopen("libnccl.so.2", RTLD_NOW);
-  AllReduceCall* all_reduce_ = nullptr;
+  cuda::Import<const char*(int)> error_string_{*this, "ncclGetErrorString"};
+  cuda::Import<int(UniqueId*)> get_unique_id_{*this, "ncclGetUniqueId"};
+  cuda::Import<int(void** ranks, int size, UniqueId, int rank)> join_{*this, "ncclCommInitRank"};
+  cuda::Import<int(const void*, void*, size_t count, int type, int operation, void* ranks, void* stream)> all_reduce_{
+      *this, "ncclAllReduce"};
   void* ranks_ = nullptr;
 };
 

@@ -3,9 +3,10 @@
 #include <charconv>
 #include <map>
 #include <mutex>
+#include <numeric>
 
+#include "fovea/base/settings.h"
 #include "fovea/cpu/backend.h"
-#include "fovea/cpu/parallel.h"
 
 #ifdef FOVEA_WITH_CUDA
 #include "fovea/cuda/backend.h"
@@ -65,18 +66,35 @@ void install_backend(Device device, std::unique_ptr<Backend> backend) {
 
 std::shared_ptr<Buffer> allocate(Device device, size_t bytes) { return backend_for(device).allocate(bytes); }
 
-Device choose_device(std::string_view name) {
-  if (name == "cpu" || (name == "auto" && cuda_device_count() == 0)) return Device::cpu();
-  Device device = Device::cuda();
-  if (name != "cuda" && name != "auto") {
-    constexpr std::string_view kPrefix = "cuda:";
-    const char* end = name.data() + name.size();
-    if (!name.starts_with(kPrefix) || name == kPrefix ||
-        std::from_chars(name.data() + kPrefix.size(), end, device.index).ptr != end) {
-      fail("'{}' is no device: use auto, cpu, cuda or cuda:N", name);
+Device first_working(const std::vector<int>& gpus) {
+  for (const int index : gpus) {
+    try {
+      backend_for(Device::cuda(index)).check_usable();
+      return Device::cuda(index);
+    } catch (const Error& error) {
+      fmt::print(stderr, "warning: cuda:{} is not used: {}\n", index, error.what());
     }
   }
-  backend_for(device);
+  return Device::cpu();
+}
+
+Device choose_device(std::string_view name, std::optional<int> own_gpu) {
+  if (name == "cpu") return Device::cpu();
+  if (name == "auto") {
+    std::vector<int> gpus(own_gpu ? 1 : cuda_device_count());
+    std::iota(gpus.begin(), gpus.end(), own_gpu.value_or(0));
+    return first_working(gpus);
+  }
+  Device device = Device::cuda(own_gpu.value_or(0));
+  if (name != "cuda") {
+    constexpr std::string_view kPrefix = "cuda:";
+    const std::string_view number = name.starts_with(kPrefix) ? name.substr(kPrefix.size()) : "";
+    const auto [end, error] = std::from_chars(number.begin(), number.end(), device.index);
+    if (error != std::errc() || end != number.end()) {
+      throw UsageError(fmt::format("'{}' is no device: use auto, cpu, cuda or cuda:N", name));
+    }
+  }
+  backend_for(device).check_usable();
   return device;
 }
 
@@ -85,10 +103,6 @@ DType choose_precision(std::string_view name, Device device) {
   return name == "bf16" || (name == "auto" && backend_for(device).has_fast_bfloat16()) ? DType::bfloat16
                                                                                        : DType::float32;
 }
-
-void set_thread_count(int threads) { cpu::set_thread_count(threads); }
-
-int thread_count() { return cpu::thread_count(); }
 
 void synchronize(Device device) { backend_for(device).synchronize(); }
 

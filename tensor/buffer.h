@@ -26,13 +26,13 @@ class Buffer {
   // From a buffer of the same device and size.
   virtual void copy_from(const Buffer& source) = 0;
 
-  // A GPU moves the contents to the host and frees its own memory, which leaves `data` null until `bring_back`.
-  // Copies work either way.
-  virtual void set_aside() {}
+  // Hints from compiled functions. After the last two, `data` may be null until `bring_back`.
+  virtual void note_read_by_every_call() {}
+  virtual void set_aside() {}  // the contents are not needed soon; copies still work
+  virtual void discard() {}    // the contents are not needed at all
   virtual void bring_back() {}
 
-  bool is_replayed = false;  // a compiled function uses it in every call
-  uint64_t version = 0;      // counts assignments, so that whatever was derived from the contents can be rebuilt
+  uint64_t version = 0;  // counts assignments, so that whatever was derived from the contents can be rebuilt
 
  protected:
   Buffer(void* data, size_t bytes) : data_(data), bytes_(bytes) {}

@@ -38,13 +38,16 @@ decltype(auto) visit_dtype(DType dtype, Function&& function) {
 }
 
 template <typename T>
+constexpr bool kIsElement = std::is_same_v<T, float> || std::is_same_v<T, BFloat16> || std::is_same_v<T, double> ||
+                            std::is_same_v<T, uint8_t> || std::is_same_v<T, int32_t>;
+
+template <typename T>
 constexpr DType dtype_of() {
+  static_assert(kIsElement<T>);
   if constexpr (std::is_same_v<T, BFloat16>) return DType::bfloat16;
   if constexpr (std::is_same_v<T, double>) return DType::float64;
   if constexpr (std::is_same_v<T, uint8_t>) return DType::uint8;
   if constexpr (std::is_same_v<T, int32_t>) return DType::int32;
-  static_assert(std::is_same_v<T, float> || std::is_same_v<T, BFloat16> || std::is_same_v<T, double> ||
-                std::is_same_v<T, uint8_t> || std::is_same_v<T, int32_t>);
   return DType::float32;
 }
 

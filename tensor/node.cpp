@@ -23,7 +23,12 @@ Node::Node(PrimitivePtr applied, std::vector<Value> operands, Specs results)
       inputs(std::move(operands)),
       outputs(std::move(results)),
       id(next_id()),
-      scope(Scope::current()) {
+      scope(Scope::current()),
+      oldest_ancestor(id) {
+  for (const Value& input : inputs) {
+    oldest_ancestor = std::min(oldest_ancestor, input.node->oldest_ancestor);
+    bytes_held_by_calls = std::max(bytes_held_by_calls, input.node->bytes_held_by_calls);
+  }
   for (const TensorSpec& spec : outputs) check_sizes(spec.shape, primitive.get());
 }
 

@@ -37,10 +37,19 @@ struct Node : std::enable_shared_from_this<Node> {
   uint64_t id;
   Scope::Label scope;
   std::vector<std::weak_ptr<Node>> earlier_values;  // of an assigned tensor, which older expressions still read
-};
 
-// While this thread traces a function, older nodes stand for fixed values; otherwise 0.
-inline thread_local uint64_t first_traced_id = 0;
+  // Set in the results of a compiled function, whose `inputs` lack some of what they were computed from.
+  struct Omitted {
+    // The tensors from outside that the function read. If a node held their values, every assignment would copy them.
+    std::shared_ptr<const Tensors> captured;
+    bool restored = false;  // whether `grad` has added those to `inputs`
+    // If the arguments were dropped to save memory, the id of their oldest ancestor.
+    uint64_t dropped_from = UINT64_MAX;
+  };
+  std::unique_ptr<Omitted> omitted;
+  uint64_t oldest_ancestor;
+  size_t bytes_held_by_calls = 0;  // arguments that the longest chain of compiled calls behind this node keeps alive
+};
 
 // A leaf. Without a buffer it is a placeholder, which cannot be evaluated.
 Tensor make_leaf(const TensorSpec& spec, std::shared_ptr<Buffer> buffer = nullptr);

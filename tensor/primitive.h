@@ -25,14 +25,29 @@ struct Backward {
 struct KernelArgs {
   std::span<void* const> inputs;
   std::span<void* const> outputs;
+  // Given to a primitive's own kernel. Asking for an array as another of the tensors' types is then an error.
+  std::span<const TensorSpec> input_specs = {}, output_specs = {};
 
   template <typename T>
   const T* in(size_t index) const {
+    check<T>("input", input_specs, index);
     return static_cast<const T*>(inputs[index]);
   }
   template <typename T>
   T* out(size_t index = 0) const {
+    check<T>("output", output_specs, index);
     return static_cast<T*>(outputs[index]);
+  }
+
+ private:
+  template <typename T>
+  void check(const char* role, std::span<const TensorSpec> specs, size_t index) const {
+    if (output_specs.empty()) return;
+    if (index >= specs.size()) fail("a kernel asked for {} {}, but has only {}", role, index, specs.size());
+    if constexpr (kIsElement<T>) {
+      if (specs[index].dtype == dtype_of<T>()) return;
+      fail("a kernel asked for {} {} as {}, but it is {}", role, index, dtype_of<T>(), specs[index].dtype);
+    }
   }
 };
 using CpuKernel = std::function<void(const KernelArgs&)>;

@@ -1,8 +1,9 @@
 #include "fovea/tensor/tensor.h"
 
 #include <ostream>
+#include <utility>
 
-#include "fovea/tensor/node.h"
+#include "fovea/tensor/tracing.h"
 
 namespace fovea {
 namespace {
@@ -37,8 +38,24 @@ Tensor Tensor::from_bytes(const void* bytes, const TensorSpec& spec) {
   return tensor;
 }
 
+Tensor& Tensor::operator=(Tensor other) noexcept {
+  if (rebound_ && cell_ != other.cell_) *std::exchange(rebound_, nullptr) = true;
+  cell_ = std::move(other.cell_);
+  return *this;
+}
+
+void Tensor::note_use() const {
+  if (!tracing || !cell_ || !tracing->is_older(*cell_->node)) return;
+  if (!rebound_ || *rebound_) rebound_ = std::make_shared<bool>(false);
+  tracing->rebound.insert(rebound_);
+  if (const auto [entry, is_new] = tracing->captured.try_emplace(*cell_); is_new) entry->second.cell_ = cell_;
+}
+
+const TensorSpec& Tensor::spec() const { return (cell_ ? *cell_ : value()).spec(); }
+
 const Value& Tensor::value() const {
   if (!cell_) fail("an undefined tensor was used");
+  note_use();
   return *cell_;
 }
 

@@ -43,6 +43,10 @@ class Tensor {
  public:
   Tensor() = default;
   Tensor(Value value) : cell_(std::make_shared<Value>(std::move(value))) {}
+  Tensor(const Tensor& other) : cell_(other.cell_) { other.note_use(); }
+  Tensor(Tensor&& other) noexcept : cell_(std::move(other.cell_)), rebound_(other.rebound_) {}
+  // Makes this variable name another tensor. Compiled functions that have read the variable are traced again.
+  Tensor& operator=(Tensor other) noexcept;
 
   // Copies `spec.bytes()` bytes from the host.
   static Tensor from_bytes(const void* bytes, const TensorSpec& spec);
@@ -53,7 +57,7 @@ class Tensor {
   }
 
   bool defined() const { return cell_ != nullptr; }
-  const TensorSpec& spec() const { return value().spec(); }
+  const TensorSpec& spec() const;
   const Shape& shape() const { return spec().shape; }
   DType dtype() const { return spec().dtype; }
   Device device() const { return spec().device; }
@@ -79,8 +83,10 @@ class Tensor {
   friend class Storage;
 
   void read_as(void* host, DType dtype) const;
+  void note_use() const;
 
   std::shared_ptr<Value> cell_;
+  mutable std::shared_ptr<bool> rebound_;  // shared with the traces that have read this variable
 };
 using Tensors = std::vector<Tensor>;
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <deque>
-#include <thread>
 
 #include "fovea/base/stop_request.h"
 #include "fovea/base/text.h"
@@ -22,18 +21,6 @@ namespace {
 constexpr int64_t kPrefetchedSteps = 2;
 
 using SeededMaker = std::function<std::unique_ptr<Network>(uint64_t seed)>;
-
-// The ranks on one machine share its cores, and take a GPU each.
-Compute choose_rank_compute(ComputeOptions options, const Job& job) {
-  if (job.local_size() > 1) {
-    const int share = std::max<int>(1, std::thread::hardware_concurrency() / job.local_size());
-    if (options.threads == 0) options.threads = std::min(thread_count(), share);
-    if (options.device == "cuda" || (options.device == "auto" && cuda_device_count() > 0)) {
-      options.device = fmt::format("cuda:{}", job.local_rank());
-    }
-  }
-  return choose_compute(options);
-}
 
 void load_initial_weights(const Run& run) {
   const TrainOptions& options = run.options;
@@ -159,7 +146,7 @@ TrainResult train_network(TrainOptions options, const SeededMaker& make) {
   const Job& job = Job::current();
   Run run{std::move(options)};
   run.console.quiet = run.options.quiet || !job.leads();
-  run.compute = choose_rank_compute(run.options.compute, job);
+  run.compute = choose_compute(run.options.compute, job);
   run.options.compute.precision = run.compute.precision();
   const DeviceScope on(run.compute.device);
 

@@ -7,8 +7,8 @@
 
 #include "fovea/base/error.h"
 #include "fovea/base/file.h"
+#include "fovea/base/workers.h"
 #include "fovea/data/image/image_file.h"
-#include "fovea/data/workers.h"
 
 namespace fovea {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "fovea/compiler/compile.h"
-#include "fovea/compiler/fused.h"
+#include "fovea/cuda/joined_loops.h"
 #include "tests/cuda/devices.h"
 #include "tests/support/noise.h"
 #include "tests/support/random_graph.h"
@@ -33,7 +33,7 @@ Tensors run_random_graphs(unsigned first_seed, Device device, DType dtype, size_
     return results;
   });
   for (const Step& step : graphs.program(specs_of(inputs)).steps) {
-    attached += dynamic_cast<const WithLoops*>(step.primitive.get()) != nullptr;
+    attached += dynamic_cast<const cuda::WithLoops*>(step.primitive.get()) != nullptr;
   }
   return graphs.run(inputs);
 }

@@ -318,6 +318,53 @@ TEST_CASE("compiled kernels are kept on disk") {
   }
 }
 
+TEST_CASE("the automatic choice passes over a GPU that could not run programs") {
+  cuda::Platform without_cudnn = simulated_platform(), without_compiler = simulated_platform();
+  without_cudnn.open = [](const std::string& file) {
+    if (file.starts_with("libcudnn.")) fail("no cuDNN");
+    return simulated_platform().open(file);
+  };
+  without_compiler.compile = [](auto /*kernels*/, int /*architecture*/) -> std::vector<std::string> {
+    fail("no NVRTC");
+  };
+  const int missing = 9999, first = simulate(kSmallGpu, without_cudnn).index;
+  const int second = simulate(kSmallGpu, without_compiler).index, good = simulate(kSmallGpu).index;
+  CHECK(first_working({missing, first, second, good}) == Device::cuda(good));
+  CHECK(choose_device("auto", first).is_cpu());
+  CHECK(choose_device("cuda", good) == Device::cuda(good));
+  CHECK_THROWS_WITH(choose_device("cuda", first), "no cuDNN");
+  check_kernels_compile();
+}
+
+TEST_CASE("a profile's times add up to the program's, without those of the timing events") {
+  const DeviceScope on(simulate(kSmallGpu, with_reference_kernels()));
+  Compiled cube([](const Tensors& x) { return Tensors{matmul(matmul(x[0], x[0]), x[0])}; });
+  simulation().event_ms = 0.0035;
+  const std::vector<double> seconds = cube.profile({noise_on(default_device(), 1, {4, 4})});
+  simulation().event_ms = 0;
+  REQUIRE(seconds.size() == 2);
+  // One event's time is in any measurement.
+  for (const double step : seconds) CHECK(step * 1e3 == doctest::Approx(simulation().own_kernel_ms + 0.0035 / 2));
+  take_kernels_seen();
+}
+
+TEST_CASE("a compiled function that has given up a shape's memory takes it again") {
+  const DeviceScope on(simulate(kSmallGpu, with_reference_kernels()));
+  const Tensor weight = Tensor::from<float>({3}, {1});
+  Compiled scaled([&](const Tensors& x) { return Tensors{reshape(x[0], {1}) * exp(weight)}; });
+  // Nine sets of shapes, which share their kernels.
+  const std::vector<Shape> shapes = {{1}, {1, 1}, {1, 1, 1}};
+  for (int round = 0; round < 2; ++round) {
+    for (const Shape& first : shapes) {
+      for (const Shape& second : {Shape{1}, Shape{2}, Shape{3}}) {
+        const Tensors given = {Tensor::from<float>({2}, first), Tensor::from(std::vector<float>(second[0]), second)};
+        CHECK(scaled.run(given)[0].item() == doctest::Approx(2 * std::exp(3)));
+      }
+    }
+  }
+  take_kernels_seen();
+}
+
 TEST_CASE("a wrong switch, or a GPU that is not there, is named") {
   setenv("FOVEA_CUDA_KERNELS", "fast", 1);
   CHECK_THROWS_WITH(cuda::Platform::from_environment(),

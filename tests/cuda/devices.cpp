@@ -67,6 +67,7 @@ struct SpreadingBackend final : Backend {
     return inner->lower(primitive, inputs);
   }
   Graph join_kernels(const Graph& graph) const override { return inner->join_kernels(graph); }
+  Graph join_loops(const Graph& graph) const override { return inner->join_loops(graph); }
   LoopSockets loop_sockets(const Primitive& primitive) const override { return inner->loop_sockets(primitive); }
   bool has_kernel(const Primitive& primitive, const Specs& inputs) const override {
     return inner->has_kernel(primitive, inputs);
@@ -74,7 +75,7 @@ struct SpreadingBackend final : Backend {
   void synchronize() override { inner->synchronize(); }
   std::string description() const override { return inner->description(); }
   bool has_fast_bfloat16() const override { return inner->has_fast_bfloat16(); }
-  bool runs_steps_in_parallel() const override { return inner->runs_steps_in_parallel(); }
+  size_t reuse_delay_bytes() const override { return inner->reuse_delay_bytes(); }
 
   std::unique_ptr<Backend> inner;
 };
@@ -112,7 +113,7 @@ std::string names_of_steps(const Program& program) {
 // Starting NVRTC takes as long as a small kernel, so own kernels go many to a source.
 void check_kernels_compile(int architecture) {
   constexpr size_t kMostTogether = 24;
-  const cuda::DiskCache compiled(FOVEA_KERNEL_CACHE "/nvrtc");
+  const DiskCache compiled(FOVEA_KERNEL_CACHE "/nvrtc");
   std::set<std::string> keys;
   std::vector<cuda::Kernel> sources;
   for (const cuda::Kernel& kernel : take_kernels_seen()) {

@@ -31,7 +31,7 @@ const fs::path& build_folder() {
     for (const auto& file : fs::directory_iterator(kHostFiles)) files[file.path().filename()] = read_text(file.path());
     std::string all;
     for (const auto& file : files) all += file.second;
-    fs::path path = fs::path(FOVEA_KERNEL_CACHE) / cuda::digest(all);
+    fs::path path = fs::path(FOVEA_KERNEL_CACHE) / digest(all);
     fs::create_directories(path);
     for (const auto& [name, text] : files) {
       if (read_text(path / name) != text) std::ofstream(path / name) << text;
@@ -46,7 +46,7 @@ std::string build_library(const std::vector<const cuda::Kernel*>& kernels, const
   std::string source = "#include \"cuda_language.cuh\"\n";
   for (const cuda::Kernel* kernel : kernels)
     source += fmt::format("{}\nFOVEA_EXPORT({})\n", kernel->source, kernel->entry);
-  const std::string stem = build_folder() / fmt::format("{}_{}", cuda::digest(source), getpid());
+  const std::string stem = build_folder() / fmt::format("{}_{}", digest(source), getpid());
   std::ofstream(stem + ".cpp") << source;
   const std::string command = fmt::format(
       "'{0}' -std=c++20 {1} -march=native -ffp-contract=off -fno-strict-aliasing -fno-exceptions "
@@ -64,7 +64,7 @@ std::vector<cuda::Kernel> seen;
 
 std::vector<std::string> compile_for_host(std::span<const cuda::Kernel> kernels, int /*architecture*/) {
   seen.insert(seen.end(), kernels.begin(), kernels.end());
-  const cuda::DiskCache cache(build_folder());
+  const DiskCache cache(build_folder());
   const size_t cores = std::min(8U, std::thread::hardware_concurrency());
   // Only the reference products run long enough to repay optimising them. Users' kernels may share names.
   std::map<std::pair<std::string, size_t>, std::vector<const cuda::Kernel*>> batches;

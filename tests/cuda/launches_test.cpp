@@ -5,7 +5,7 @@
 #include "fovea/autograd/grad.h"
 #include "fovea/compiler/assign.h"
 #include "fovea/compiler/compile.h"
-#include "fovea/compiler/dependencies.h"
+#include "fovea/cuda/dependencies.h"
 #include "fovea/ops/ops.h"
 #include "fovea/optim/gradients.h"
 #include "fovea/optim/optimizer.h"
@@ -78,6 +78,29 @@ TEST_CASE("the pieces of a transformer block take no needless launch") {
   take_kernels_seen();
 }
 
+TEST_CASE("a depthwise convolution's gradients are joined whatever the order of nodes and operands") {
+  // The reverse of the order in which `grad` writes them.
+  const auto gradients = [](const Tensors& x) {
+    const ConvOptions options{.padding = 1, .groups = 8};
+    const Tensor convolved = conv2d(x[0], x[1], options);
+    const Tensors factors = operands_of(operands_of(grad({gelu(convolved)}, {x[2]}, {convolved})[0])[0]);
+    const Tensor incoming = factors[1] * factors[0], of_input = conv_transpose2d(incoming, x[1], {}, options);
+    const ConvGeometry geometry = ConvGeometry::of(x[0].shape(), x[1].shape(), options);
+    return Tensors{of_input, apply<ConvolutionWeightGrad>({x[0], incoming}, geometry, DType::float32)};
+  };
+  const Device device = simulate_with_guards(kSmallGpu);
+  Tensors on_cpu, on_gpu;
+  for (const Shape& shape : {Shape{1, 5, 6, 8}, Shape{8, 3, 3, 1}, Shape{1, 5, 6, 8}}) {
+    on_cpu.push_back(cast(noise(on_cpu.size(), shape), DType::float32));
+    on_gpu.push_back(on_cpu.back().to(device));
+  }
+  Compiled joined(gradients);
+  const Tensors got = joined.run(on_gpu), expected = gradients(on_cpu);
+  for (size_t i = 0; i < got.size(); ++i) CHECK(relative_error(got[i], expected[i]) < 1e-5);
+  CHECK(names_of_steps(joined.program(specs_of(on_gpu))) == "fused conv2d conv2d_grads");
+  take_kernels_seen();
+}
+
 TEST_CASE("the contrast operator is one launch, and its gradient two") {
   const Device device = simulate(kWideGpu);
   Compiled weigh([](const Tensors& x) {
@@ -102,9 +125,9 @@ TEST_CASE("reusing memory does not order independent branches") {
   std::vector<char> memory(16 << 16);
   std::vector<void*> buffers(16);
   for (size_t i = 0; i < buffers.size(); ++i) buffers[i] = &memory[i << 16];
-  std::vector<Footprint> footprints;
-  for (const Step& step : program.steps) footprints.push_back(Footprint::of(step, buffers));
-  CHECK(dependencies(footprints) == std::vector<std::vector<int>>{{}, {0}, {1}, {}, {3}, {4}, {}, {6}, {7}});
+  std::vector<cuda::Footprint> footprints;
+  for (const Step& step : program.steps) footprints.push_back(cuda::Footprint::of(step, buffers));
+  CHECK(cuda::dependencies(footprints) == std::vector<std::vector<int>>{{}, {0}, {1}, {}, {3}, {4}, {}, {6}, {7}});
 }
 
 }  // namespace

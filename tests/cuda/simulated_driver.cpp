@@ -196,7 +196,11 @@ void add_streams(SymbolTable& table) {
   SIMULATE(table, cuEventCreate, [](CUevent* event, unsigned /*flags*/) { return *event = new CUevent_st, kOk; });
   SIMULATE(table, cuEventDestroy, [](CUevent event) { return delete event, kOk; });
   SIMULATE(table, cuEventRecordWithFlags, [](CUevent event, CUstream stream, unsigned /*flags*/) {
-    return enqueue(stream, [=] { *event = {simulation().clock_ms, stream, queued_copies(stream)}; }), kOk;
+    return enqueue(stream,
+                   [=] {
+                     *event = {simulation().clock_ms += simulation().event_ms, stream, queued_copies(stream)};
+                   }),
+           kOk;
   });
   SIMULATE(table, cuEventSynchronize, [](CUevent event) {
     if (event->stream != nullptr && event->copies_before > event->stream->finished_copies) {

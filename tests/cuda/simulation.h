@@ -40,6 +40,7 @@ struct Simulation {
   int broken_products = 0;        // how many of cuBLASLt's two kernels, from the last, fail to launch
   double second_choice_ms = 0.5;  // what each library's second kernel takes; its first takes 1
   double own_kernel_ms = 0.001;
+  double event_ms = 0;
 };
 Simulation& simulation();
 

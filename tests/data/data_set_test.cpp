@@ -7,10 +7,10 @@
 #include "examples/demo/synthetic.h"
 #include "fovea/base/error.h"
 #include "fovea/base/file.h"
+#include "fovea/base/workers.h"
 #include "fovea/data/image/image_file.h"
 #include "fovea/data/listing.h"
 #include "fovea/data/training_data.h"
-#include "fovea/data/workers.h"
 #include "tests/data/encoders.h"
 #include "tests/support/scratch_folder.h"
 

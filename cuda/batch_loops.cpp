@@ -6,12 +6,13 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <unordered_set>
 
-#include "fovea/compiler/fused.h"
-#include "fovea/compiler/passes.h"
+#include "fovea/cuda/joined_loops.h"
+#include "fovea/cuda/passes.h"
 #include "fovea/ops/view.h"
 
-namespace fovea {
+namespace fovea::cuda {
 namespace {
 
 // A batch starts when all its loops can, so it should not be long. Its operands are a kernel's parameters.
@@ -119,6 +120,7 @@ Graph batch_loops(const Graph& graph) {
   const auto add = [&](const Batch& batch) {
     std::vector<Value> inputs, outputs;
     auto together = std::make_shared<FusedBatch>();
+    together->inputs_each = static_cast<int>(batch[0]->inputs.size());
     for (Node* node : batch) {
       inputs.insert(inputs.end(), node->inputs.begin(), node->inputs.end());
       for (const Value& output : node->output_values()) outputs.push_back(output);
@@ -136,4 +138,4 @@ Graph batch_loops(const Graph& graph) {
   return rebuilder.finish(graph);
 }
 
-}  // namespace fovea
+}  // namespace fovea::cuda

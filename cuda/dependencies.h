@@ -7,7 +7,7 @@
 
 #include "fovea/compiler/program.h"
 
-namespace fovea {
+namespace fovea::cuda {
 
 // The memory that a step touches.
 struct Footprint {
@@ -31,4 +31,4 @@ struct Footprint {
 // Any order that keeps to these gives the result of the program's own.
 std::vector<std::vector<int>> dependencies(std::span<const Footprint> steps);
 
-}  // namespace fovea
+}  // namespace fovea::cuda

@@ -1,8 +1,8 @@
-#include "fovea/compiler/dependencies.h"
+#include "fovea/cuda/dependencies.h"
 
 #include "fovea/ops/all_reduce.h"
 
-namespace fovea {
+namespace fovea::cuda {
 namespace {
 
 void add_range(std::vector<Footprint::Range>& ranges, const void* address, size_t bytes) {
@@ -59,4 +59,4 @@ std::vector<std::vector<int>> dependencies(std::span<const Footprint> steps) {
   return waits_for;
 }
 
-}  // namespace fovea
+}  // namespace fovea::cuda

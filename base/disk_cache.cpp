@@ -1,21 +1,21 @@
-#include "fovea/cuda/disk_cache.h"
-
-#include <fmt/core.h>
+#include "fovea/base/disk_cache.h"
 
 #include <cstdlib>
 #include <fstream>
-#include <random>
 #include <sstream>
 
-namespace fovea::cuda {
+#include "fovea/base/error.h"
+#include "fovea/base/file.h"
+
+namespace fovea {
 
 std::string digest(std::string_view text) { return fmt::format("{:016x}", std::hash<std::string_view>()(text)); }
 
-std::filesystem::path DiskCache::usual_folder() {
+std::filesystem::path user_cache_folder() {
   const char* caches = std::getenv("XDG_CACHE_HOME");
-  if (caches != nullptr && *caches != '\0') return std::filesystem::path(caches) / "fovea/cuda";
+  if (caches != nullptr && *caches != '\0') return caches;
   const char* home = std::getenv("HOME");
-  return home != nullptr ? std::filesystem::path(home) / ".cache/fovea/cuda" : "";
+  return home != nullptr ? std::filesystem::path(home) / ".cache" : "";
 }
 
 // A file holds the digest of its value on a line, and then the value.
@@ -33,11 +33,11 @@ std::optional<std::string> DiskCache::get(std::string_view key) const {
 
 void DiskCache::put(std::string_view key, std::string_view value) const {
   if (folder_.empty()) return;
-  std::error_code ignored;
-  std::filesystem::create_directories(folder_, ignored);
-  const auto draft = folder_ / fmt::format("{}.{:x}", digest(key), std::random_device()());
-  std::ofstream(draft, std::ios::binary) << digest(value) << '\n' << value;
-  std::filesystem::rename(draft, folder_ / digest(key), ignored);
+  try {
+    write_file(folder_ / digest(key), fmt::format("{}\n{}", digest(value), value), Durable::no);
+  } catch (const Error&) {
+    // The value will be made again when it is next needed.
+  }
 }
 
-}  // namespace fovea::cuda
+}  // namespace fovea

@@ -2,12 +2,14 @@
 // costs a launch that everything after it waits for, and a trip through memory. A kernel can do that work on the way.
 
 #include <algorithm>
+#include <unordered_set>
 
-#include "fovea/compiler/fused.h"
-#include "fovea/compiler/passes.h"
+#include "fovea/cuda/joined_loops.h"
+#include "fovea/cuda/passes.h"
+#include "fovea/cuda/table.h"
 #include "fovea/ops/view.h"
 
-namespace fovea {
+namespace fovea::cuda {
 namespace {
 
 struct Host {
@@ -18,7 +20,7 @@ struct Host {
 
 class Attachment {
  public:
-  Attachment(const Graph& graph, const Backend& backend) : graph_(graph), backend_(backend) {
+  Attachment(const Graph& graph) : graph_(graph) {
     for (const Tensor& output : graph.outputs) results_.insert(behind_reshapes(output.value()));
     for (Node* node : graph.nodes) {
       if (node->evaluated() || node->as<Reshape>()) continue;
@@ -77,12 +79,12 @@ class Attachment {
   bool is_handed_on(const Host& host, const Value& value) const {
     if (value.node.get() != host.kernel) return value.node.get() != host.before;
     if (const auto* loop = host.kernel->as<Fused>(); loop && !loop->outputs[value.output].reduction) return false;
-    return value.output < backend_.loop_sockets(*host.kernel->primitive).outputs;
+    return value.output < sockets_of(*host.kernel->primitive).outputs;
   }
 
   void attach_producer_to(Host& host) {
     const Node& kernel = *host.kernel;
-    const int socket = backend_.loop_sockets(*kernel.primitive).input, position = position_.at(&kernel);
+    const int socket = sockets_of(*kernel.primitive).input, position = position_.at(&kernel);
     if (socket < 0) return;
     Node& loop = *behind_reshapes(kernel.inputs[socket]).node;
     const auto is_from_loop = [&](const Value& input) { return behind_reshapes(input).node.get() == &loop; };
@@ -107,7 +109,7 @@ class Attachment {
     const auto is_member = [&](const Node* node) { return std::count(members.begin(), members.end(), node) > 0; };
 
     // These two pass in registers, and reach memory only if something else reads them.
-    const int socket = backend_.loop_sockets(*kernel.primitive).input;
+    const int socket = sockets_of(*kernel.primitive).input;
     const Value fed = host.before ? behind_reshapes(kernel.inputs[socket]) : Value{};
     const Value handed = kernel.as<Fused>() ? Value{} : kernel.output(0);
     const auto is_stored = [&](const Value& value) {
@@ -154,7 +156,6 @@ class Attachment {
   }
 
   const Graph& graph_;
-  const Backend& backend_;
   std::vector<Host> hosts_;                        // one for each step
   std::unordered_map<const Node*, int> position_;  // of the host that it runs in
   std::unordered_map<Value, std::vector<Node*>> readers_;
@@ -163,6 +164,6 @@ class Attachment {
 
 }  // namespace
 
-Graph attach_loops(const Graph& graph, const Backend& backend) { return Attachment(graph, backend).run(); }
+Graph attach_loops(const Graph& graph) { return Attachment(graph).run(); }
 
-}  // namespace fovea
+}  // namespace fovea::cuda

@@ -1,4 +1,4 @@
-#include "fovea/compiler/dependencies.h"
+#include "fovea/cuda/dependencies.h"
 
 #include <doctest/doctest.h>
 
@@ -8,6 +8,9 @@
 
 namespace fovea {
 namespace {
+
+using cuda::dependencies;
+using cuda::Footprint;
 
 using Edges = std::vector<std::vector<int>>;
 

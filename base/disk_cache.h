@@ -5,7 +5,10 @@
 #include <string>
 #include <string_view>
 
-namespace fovea::cuda {
+namespace fovea {
+
+// XDG_CACHE_HOME, or else ~/.cache. Empty if there is no home folder either.
+std::filesystem::path user_cache_folder();
 
 // Sixteen hexadecimal digits that stand for `text`.
 std::string digest(std::string_view text);
@@ -16,8 +19,6 @@ class DiskCache {
  public:
   // With an empty path, nothing is kept.
   explicit DiskCache(std::filesystem::path folder) : folder_(std::move(folder)) {}
-  // fovea/cuda in the user's cache folder.
-  static std::filesystem::path usual_folder();
 
   std::optional<std::string> get(std::string_view key) const;
   void put(std::string_view key, std::string_view value) const;
@@ -26,4 +27,4 @@ class DiskCache {
   std::filesystem::path folder_;
 };
 
-}  // namespace fovea::cuda
+}  // namespace fovea
