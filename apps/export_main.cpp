@@ -1,6 +1,7 @@
 #include "fovea/apps/command.h"
 #include "fovea/apps/mains.h"
 #include "fovea/inference/compact_model.h"
+#include "fovea/inference/model_check.h"
 #include "fovea/models/export.h"
 
 namespace fovea {
@@ -33,6 +34,10 @@ int export_main(int argc, char** argv) {
     apply_assignments(load.settings(), flags);
     if (compact && !is_compact(read_model_file(weights))) flags.erase("backbone-weights");
     const Model model = load_model(weights, Device::cpu(), flags, command_console());
+    if (Predictor predictor(model.network, model.spec.size); !can_predict(predictor)) {
+      fail("{} is not exported: the network's output is not finite. Its weights are damaged, or its training diverged",
+           weights.string());
+    }
     if (compact) {
       save_compact_model(out, model, load.backbone_weights, command_console());
     } else {

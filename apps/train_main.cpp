@@ -12,12 +12,19 @@ int train_main(int argc, char** argv) {
   const Command command{"fovea-train", "Trains a saliency network. The defaults are the chosen model's paper recipe.",
                         R"(  fovea-train --model pasnet --data DUTS-TR --test DUTS-TE --out runs/pasnet
   fovea-train --model paanet --backbone resnet18 --data my-photos --validation 0.1 --out runs/mine
+  fovea-train --init default --data my-photos more-photos --validation held-out --out runs/tuned
   fovea-train --config runs/mine/config.toml --out runs/mine --resume --epochs 20
   mpirun -n 4 fovea-train --model pasnet --data DUTS-TR --batch 24 --out runs/four)",
                         own + defaults.settings()};
   return run_command(argc, argv, command, [&](Assignments flags) {
     apply_assignments(own, take_assignments(own, flags));
-    if (!config.empty()) flags = overlay(checked_values(read_config_table(config), defaults.settings(), config), flags);
+    if (!config.empty()) {
+      Assignments in_file = checked_values(read_config_table(config), defaults.settings(), config);
+      // Either flag overrides both of the file's ways to say where the weights start.
+      if (flags.contains("init")) in_file.erase("backbone-weights");
+      if (flags.contains("backbone-weights")) in_file.erase("init");
+      flags = overlay(in_file, flags);
+    }
     const TrainResult result = train(TrainOptions::from(flags));
     if (!result.scores.empty()) print_result(to_text(result.table()));
     return result.interrupted ? 1 : 0;

@@ -5,7 +5,11 @@
 #include <algorithm>
 
 #include "fovea/base/error.h"
+<<<<<<< HEAD
 #include "fovea/base/workers.h"
+=======
+#include "fovea/data/fingerprint.h"
+>>>>>>> 3e73cb7 (Accept a checkpoint on its inference output, and make resuming exact)
 #include "fovea/data/image/image_file.h"
 
 namespace fovea {
@@ -24,10 +28,11 @@ TrainingData::TrainingData(DataSet set, const TrainingDataOptions& options)
     checksums_[i] = checksum(planes);
     if (cache_) std::copy(planes.pixels.begin(), planes.pixels.end(), &cache_[i * pair_bytes()]);
   });
-  uint32_t names = 0;
-  for (const Pair& pair : set_.pairs) names = libdeflate_crc32(names, pair.name.c_str(), pair.name.size() + 1);
-  const uint32_t pixels = libdeflate_crc32(0, checksums_.data(), checksums_.size() * sizeof(uint32_t));
-  fingerprint_ = fmt::format("{} pairs, names {:08x}, pixels {:08x}", count(), names, pixels);
+  fingerprint_ = fovea::fingerprint(set_);
+}
+
+uint32_t TrainingData::pixel_checksum() const {
+  return libdeflate_crc32(0, checksums_.data(), checksums_.size() * sizeof(uint32_t));
 }
 
 void TrainingData::prefetch(std::span<const int64_t> indices) {

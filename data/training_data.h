@@ -31,8 +31,10 @@ class TrainingData {
   int64_t count() const { return static_cast<int64_t>(set_.pairs.size()); }
   int64_t pair_bytes() const { return int64_t{4} * options_.size * options_.size; }
 
-  // Changes with the pairs' names and pixels, but not with where the set lies.
+  // See fingerprint.h.
   const std::string& fingerprint() const { return fingerprint_; }
+  // Of the decoded pairs. Checkpoints of format version 1 hold this in place of a checksum of the files.
+  uint32_t pixel_checksum() const;
 
   // All pairs, [count, size, size, 4]; empty when the set is streamed.
   std::span<const uint8_t> cache() const {

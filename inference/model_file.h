@@ -13,7 +13,7 @@
 namespace fovea {
 
 // Of model files and of the resume state. docs/formats.md describes each version.
-constexpr int kFormatVersion = 1;
+constexpr int kFormatVersion = 2;
 
 // The `model` of a file that holds a network of the user's own.
 constexpr const char* kCustomModel = "custom";

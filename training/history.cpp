@@ -1,9 +1,12 @@
 #include "fovea/training/history.h"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cmath>
+#include <cstdlib>
 #include <cstring>
+#include <iterator>
 #include <sstream>
 
 #include "fovea/base/file.h"
@@ -13,7 +16,9 @@ namespace {
 
 constexpr std::string_view kScoresPrefix = "scores.";
 constexpr std::string_view kLogHeader = "step,epoch,lr,loss";
-constexpr int64_t kScoreColumns = 1 + kMeasures.size();  // the step, then the measures
+// The columns after the step in format version 1, which did not name them.
+constexpr const char* kFirstMeasures =
+    "mae sm max_f mean_f adaptive_f max_f_of_means weighted_f max_e mean_e adaptive_e auc";
 
 template <typename T>
 std::vector<T> take_values(Safetensors& file, const std::string& name, const char* type, int64_t row_length) {
@@ -26,6 +31,28 @@ std::vector<T> take_values(Safetensors& file, const std::string& name, const cha
   return values;
 }
 
+// A measure that is newer than the file stays NaN.
+Scores scores_from(const std::vector<std::string>& columns, const double* values) {
+  Scores scores;
+  for (const Measure& measure : kMeasures) {
+    const auto column = std::find(columns.begin(), columns.end(), measure.key);
+    scores.*measure.value = column != columns.end() ? values[column - columns.begin()] : std::nan("");
+  }
+  return scores;
+}
+
+// Version 1 did not store it, and kept the weights with the best score of all.
+int64_t stored_best_step(const Safetensors& file, const History& history) {
+  const auto stored = file.metadata.find("best_epoch_step");
+  if (!history.scores.contains(kHeldOut) || (stored != file.metadata.end() && stored->second == "0")) return 0;
+  const std::map<int64_t, Scores>& rows = history.scores.at(kHeldOut);
+  const auto worse = [](const auto& a, const auto& b) { return a.second.sm < b.second.sm; };
+  if (stored == file.metadata.end()) return std::max_element(rows.begin(), rows.end(), worse)->first;
+  const int64_t step = std::strtoll(stored->second.c_str(), nullptr, 10);
+  if (!rows.contains(step)) fail("{} is damaged: its best epoch has no scores", file.source);
+  return step;
+}
+
 }  // namespace
 
 int64_t History::skipped_streak() const {
@@ -33,10 +60,11 @@ int64_t History::skipped_streak() const {
 }
 
 std::optional<int64_t> History::best_step() const {
-  const auto held_out = scores.find(kHeldOut);
-  if (held_out == scores.end() || held_out->second.empty()) return {};
-  const auto worse = [](const auto& a, const auto& b) { return a.second.sm < b.second.sm; };
-  return std::max_element(held_out->second.begin(), held_out->second.end(), worse)->first;
+  if (!scores.contains(kHeldOut)) return {};
+  const std::map<int64_t, Scores>& rows = scores.at(kHeldOut);
+  if (rows.contains(steps()) && (best_epoch_step == 0 || rows.at(steps()).sm > rows.at(best_epoch_step).sm))
+    return steps();
+  return best_epoch_step > 0 ? std::optional(best_epoch_step) : std::nullopt;
 }
 
 NamedTensors History::tensors() const {
@@ -49,10 +77,16 @@ NamedTensors History::tensors() const {
       values.push_back(static_cast<double>(step));
       for (const Measure& measure : kMeasures) values.push_back(row.*measure.value);
     }
-    const Shape shape{static_cast<int64_t>(rows.size()), kScoreColumns};
+    const Shape shape{static_cast<int64_t>(rows.size()), 1 + kMeasures.size()};
     named.push_back({std::string(kScoresPrefix) + set, Tensor::from(values, shape, Device::cpu())});
   }
   return named;
+}
+
+Metadata History::metadata() const {
+  std::string measures;
+  for (const Measure& measure : kMeasures) measures += fmt::format("{}{}", measures.empty() ? "" : " ", measure.key);
+  return {{"measures", measures}, {"best_epoch_step", std::to_string(best_epoch_step)}};
 }
 
 History History::take_from(Safetensors& file) {
@@ -62,15 +96,18 @@ History History::take_from(Safetensors& file) {
   for (const auto& [name, tensor] : file.tensors) {
     if (name.starts_with(kScoresPrefix)) names.push_back(name);
   }
+  std::istringstream measures(file.metadata.contains("measures") ? file.metadata.at("measures") : kFirstMeasures);
+  const std::vector<std::string> columns(std::istream_iterator<std::string>(measures), {});
   for (const std::string& name : names) {
-    const std::vector<double> values = take_values<double>(file, name, "F64", kScoreColumns);
-    for (auto value = values.begin(); value != values.end();) {
-      const double step = *value++;
+    const std::vector<double> values = take_values<double>(file, name, "F64", 1 + std::ssize(columns));
+    for (size_t row = 0; row < values.size(); row += 1 + columns.size()) {
+      const double step = values[row];
       if (!(step >= 1 && step <= history.steps())) fail("{} is damaged: {} has step {}", file.source, name, step);
-      Scores& row = history.scores[name.substr(kScoresPrefix.size())][static_cast<int64_t>(step)];
-      for (const Measure& measure : kMeasures) row.*measure.value = *value++;
+      history.scores[name.substr(kScoresPrefix.size())][static_cast<int64_t>(step)] =
+          scores_from(columns, values.data() + row + 1);
     }
   }
+  history.best_epoch_step = stored_best_step(file, history);
   return history;
 }
 
@@ -98,18 +135,24 @@ std::string log_text(const History& history, int64_t steps_per_epoch) {
 }
 
 History read_log(const std::filesystem::path& path) {
-  std::istringstream lines(read_file(path));
+  std::string text = read_file(path);
+  std::replace(text.begin(), text.end(), '\r', '\n');
+  std::erase_if(text, [](char letter) { return letter == '"' || letter == ' '; });
+  std::istringstream lines(text);
   std::string line;
-  if (!std::getline(lines, line) || !line.starts_with(kLogHeader))
+  if (!std::getline(lines, line) || line.find(kLogHeader) == std::string::npos) {  // A byte order mark may come first.
     fail("{} is not a log of fovea-train", path.string());
+  }
   History history;
-  while (std::getline(lines, line) && !lines.eof()) {
+  while (std::getline(lines, line)) {
+    if (line.empty()) continue;
     std::array<float, 4> fields{};
     const char* next = line.data();
     const char* const end = next + line.size();
     for (float& field : fields) {
       const auto parsed = std::from_chars(next, end, field);
-      if (parsed.ec != std::errc()) fail("{}, line {}: expected four numbers", path.string(), history.steps() + 2);
+      if (parsed.ec != std::errc() && lines.eof()) return history;  // The last row is still being written.
+      if (parsed.ec != std::errc()) fail("{}, row {}: expected four numbers", path.string(), history.steps() + 1);
       next = parsed.ptr == end ? end : parsed.ptr + 1;
     }
     history.rates.push_back(fields[2]);

@@ -18,9 +18,9 @@ struct Recipe {
   int64_t seed = 0;
 
   // What the papers did not use.
-  double validation = 0;  // the share of pairs held out
-  int warmup = 0;         // steps
-  bool cosine = false;    // takes the place of `lr_step`
+  NumberOrPath validation;  // the share of pairs to hold out, or a data set of its own
+  int warmup = 0;           // steps
+  bool cosine = false;      // takes the place of `lr_step`
   double backbone_lr_scale = 1;
   double clip = 0;
   int accumulate = 1;
@@ -31,14 +31,14 @@ struct Recipe {
 };
 
 struct TrainOptions {
-  std::filesystem::path data;
+  OneOrMorePaths data;
   std::filesystem::path out;
   Paths test;
   DataLayout layout;
 
   ModelSpec model;
   std::string backbone_weights;  // a file, a hub id or "none"; empty for the backbone's ImageNet weights
-  std::filesystem::path init;
+  std::filesystem::path init;    // a model file, a run's folder or "default", which gives all weights
   Recipe recipe;
 
   // The run ends at whichever comes first; 0 sets no limit.
@@ -54,7 +54,7 @@ struct TrainOptions {
 
   // The defaults of a network in `networks()`: for "pasnet" and "paanet", their papers' recipes.
   static TrainOptions paper(const std::string& model);
-  // The paper's recipe, changed by the model flags in the `init` file and then by `assignments`.
+  // The network's defaults, changed by the model flags in the `init` file and then by `assignments`.
   static TrainOptions from(const Assignments& assignments);
 
   Settings settings();

@@ -1,13 +1,6 @@
 #include "fovea/training/run_folder.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <unistd.h>
-
-#include <cerrno>
-#include <cstring>
-
-#include "fovea/base/file.h"
+#include "fovea/base/config_file.h"
 #include "fovea/inference/model_file.h"
 
 namespace fovea {
@@ -16,7 +9,13 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kCheckpointName = "resume.safetensors";
-constexpr std::string_view kConfigHeader = "# To repeat this run: fovea-train --config THIS_FILE --out NEW_FOLDER\n";
+constexpr const char* kModelName = "model.safetensors";
+constexpr const char* kBestName = "best.safetensors";
+constexpr std::string_view kConfigMark = "# To repeat this run";
+
+bool has_own_config(const fs::path& folder) {
+  return fs::exists(folder / "config.toml") && read_file(folder / "config.toml").find(kConfigMark) != std::string::npos;
+}
 
 bool is_from_step(const fs::path& model, const std::string& step) try {
   return read_safetensors(model).metadata["step"] == step;
@@ -36,37 +35,40 @@ RunFolder::RunFolder(fs::path path, bool resume) : path_(std::move(path)) {
   std::error_code error;
   fs::create_directories(path_, error);
   if (error) fail("cannot create the folder {}: {}", path_.string(), error.message());
-  lock_ = open((path_ / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-  if (lock_ < 0) fail("cannot write in {}: {}", path_.string(), std::strerror(errno));
-  try {
-    // The system drops this lock when the process ends, however it ends.
-    if (flock(lock_, LOCK_EX | LOCK_NB) != 0) {
-      if (errno == EWOULDBLOCK) fail("another process is training in {}", path_.string());
-      fail("cannot lock {}: {}", path_.string(), std::strerror(errno));
-    }
-    check_contents(resume);
-  } catch (...) {
-    close(lock_);
-    throw;
+  if (lock_.emplace(path_ / ".lock").state() == LockState::held_elsewhere) {
+    fail("another process is training in {}", path_.string());
   }
+  check_contents(resume);
 }
 
-RunFolder::~RunFolder() { close(lock_); }
+bool RunFolder::holds_run(const fs::path& path) {
+  return fs::exists(path / kCheckpointName) || (fs::exists(path / kModelName) && has_own_config(path));
+}
 
-bool RunFolder::holds_run(const fs::path& path) { return fs::exists(path / kCheckpointName); }
+Metadata RunFolder::read_metadata(const fs::path& path) {
+  const bool has_checkpoint = fs::exists(path / kCheckpointName);
+  Safetensors file = read_safetensors(path / (has_checkpoint ? kCheckpointName : kModelName));
+  check_format_version(file);
+  if (has_checkpoint) return file.metadata;
+  for (const auto& [name, values] : read_config_table(path / "config.toml").values) {
+    if (values.size() == 1) file.metadata.emplace(name, values[0]);
+  }
+  file.metadata["data"] = file.metadata["trained_on"];
+  return file.metadata;
+}
 
 void RunFolder::check_contents(bool resume) const {
   if (holds_run(path_)) {
     if (!resume) fail("{} already holds a run: add --resume to continue it, or give another --out", path_.string());
     return;
   }
-  for (const char* name : {"model.safetensors", "best.safetensors"}) {
+  for (const char* name : {kModelName, kBestName}) {
     if (!fs::exists(path_ / name)) continue;
     fail("{} already holds {}, and no {} to continue from: give another --out, with --init to start from those weights",
          path_.string(), name, kCheckpointName);
   }
   // A run that ended before its first checkpoint leaves nothing worth keeping.
-  if (fs::exists(path_ / "config.toml") && read_file(path_ / "config.toml").starts_with(kConfigHeader)) return;
+  if (has_own_config(path_)) return;
   for (const char* name : {"config.toml", "log.csv", "scores.csv", "loss.svg", "report.html"}) {
     if (!fs::exists(path_ / name)) continue;
     fail("{} already holds a {}, which the run would replace: give another --out", path_.string(), name);
@@ -74,12 +76,15 @@ void RunFolder::check_contents(bool resume) const {
 }
 
 std::optional<Checkpoint> RunFolder::read_checkpoint() const {
-  if (!holds_run(path_)) return {};
+  if (!fs::exists(path_ / kCheckpointName)) return {};
   return Checkpoint::from(read_safetensors(path_ / kCheckpointName));
 }
 
 void RunFolder::write_config(const std::string& toml) const {
-  write_file(path_ / "config.toml", std::string(kConfigHeader) + toml);
+  const bool custom = toml.find(fmt::format("\nmodel = \"{}\"", kCustomModel)) != std::string::npos;
+  const char* how = custom ? "give these settings to the program that defines its network"
+                           : "fovea-train --config THIS_FILE --out NEW_FOLDER";
+  write_file(path_ / "config.toml", fmt::format("{}: {}\n{}", kConfigMark, how, toml));
 }
 
 void RunFolder::write_checkpoint(const Snapshot& snapshot, const Metadata& metadata) const {
@@ -92,6 +97,7 @@ void RunFolder::publish_models(const Metadata& model_metadata) const {
   const auto publish = [&](const char* file_name, const std::string& prefix, int64_t step) {
     Metadata metadata = model_metadata;
     metadata["step"] = std::to_string(step);
+    if (checkpoint.file.metadata.contains("data")) metadata["trained_on"] = checkpoint.file.metadata.at("data");
     if (is_from_step(path_ / file_name, metadata["step"])) return;
     constexpr std::string_view kNetwork = "network.";
     StoredTensors tensors;
@@ -101,8 +107,14 @@ void RunFolder::publish_models(const Metadata& model_metadata) const {
     }
     write_safetensors(path_ / file_name, tensors, metadata);
   };
-  publish("model.safetensors", all.contains("average.updates") ? "average." : "network.", checkpoint.history.steps());
-  if (const auto best = checkpoint.history.best_step()) publish("best.safetensors", "best.", *best);
+  const History& history = checkpoint.history;
+  const char* last = all.contains("average.updates") ? "average." : "network.";
+  publish(kModelName, last, history.steps());
+  if (const auto best = history.best_step()) {
+    publish(kBestName, *best == history.best_epoch_step ? "best." : last, *best);
+  } else if (history.scores.contains(kHeldOut)) {
+    fs::remove(path_ / kBestName);  // It is from a stop within the first epoch, which the run has since passed.
+  }
 }
 
 }  // namespace fovea

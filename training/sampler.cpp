@@ -19,9 +19,9 @@ std::vector<int64_t> shuffled(std::vector<int64_t> items, uint64_t key) {
 
 Sampler::Sampler(int64_t pairs, const Recipe& recipe) : seed_(recipe.seed), trained_(pairs) {
   std::iota(trained_.begin(), trained_.end(), 0);
-  if (recipe.validation > 0) {
+  if (recipe.validation.number > 0) {
     if (pairs < 2) fail("a validation share needs at least 2 pairs");
-    const int64_t count = std::clamp<int64_t>(std::llround(pairs * recipe.validation), 1, pairs - 1);
+    const int64_t count = std::clamp<int64_t>(std::llround(pairs * recipe.validation.number), 1, pairs - 1);
     trained_ = shuffled(trained_, 0);
     held_out_.assign(trained_.end() - count, trained_.end());
     trained_.resize(pairs - count);

@@ -2,47 +2,76 @@
 
 #include <algorithm>
 #include <deque>
-
-#include "fovea/base/stop_request.h"
-#include "fovea/base/text.h"
-#include "fovea/compiler/assign.h"
-#include "fovea/data/training_data.h"
-#include "fovea/inference/scoring.h"
-#include "fovea/metrics/results.h"
-#include "fovea/runtime/ranks.h"
-#include "fovea/runtime/runtime.h"
-#include "fovea/training/identity.h"
-#include "fovea/training/recorder.h"
-#include "fovea/training/sampler.h"
-
-namespace fovea {
-namespace {
-
-constexpr int64_t kPrefetchedSteps = 2;
-
-using SeededMaker = std::function<std::unique_ptr<Network>(uint64_t seed)>;
+void load_init(const Run& run) {
+  const Safetensors file = read_weights(run.options.init, run.options.backbone_weights, run.console);
+  ModelSpec spec = run.options.model;
+  const Assignments saved = spec.config.model == kCustomModel ? Assignments{} : saved_model_flags(file);
+  // Shapes alone would not show every difference: weights fit another stem stride too.
+  for (const Setting& setting : spec.settings()) {
+    const bool may_change = setting.name == "size" || setting.name == "drop-path" || setting.name == "freeze";
+    if (may_change || saved.empty() || saved.at(setting.name)[0] == setting.text()) continue;
+    throw UsageError(fmt::format("{} was trained with {} = {}, not {}", file.source, setting.name,
+                                 saved.at(setting.name)[0], setting.text()));
+  }
+  run.network->load(file);
+}
 
 void load_initial_weights(const Run& run) {
   const TrainOptions& options = run.options;
-  if (!options.init.empty()) return run.network->load(read_weights(options.init));
-  if (options.backbone_weights.empty() || options.backbone_weights == "none") {
-    if (run.network->backbone() && run.network->backbone()->parameters().empty()) {
+  if (!options.init.empty()) return load_init(run);
+  const Backbone* backbone = run.network->backbone();
+  if (options.backbone_weights == "none") {
+    if (backbone && backbone->parameters().empty())
       run.console.note("The backbone is frozen at random weights; --no-freeze would train it");
-    }
     return;
   }
-  if (!run.network->backbone()) throw UsageError("backbone-weights was given, but this network has no backbone");
+  const bool has_backbone =
+      backbone || (options.model.config.model != kCustomModel && options.model.config.has_backbone());
+  if (options.backbone_weights.empty() && !has_backbone) return;
+  if (!backbone) throw UsageError("this network cannot take backbone weights, since it does not override `backbone()`");
   std::filesystem::path file;
   try {
+    if (options.backbone_weights.empty()) fail("no pretrained weights are known for this network's backbone");
     file = locate_backbone(options.backbone_weights, run.console);
   } catch (const Error& error) {
     fail(
-        "{}\nGive --backbone-weights a safetensors file of the backbone's ImageNet weights, or 'none' to start from "
+        "{}\nGive --backbone-weights a safetensors file of the backbone's pretrained weights, or 'none' to start from "
         "random ones",
         error.what());
   }
-  run.network->backbone()->load(read_safetensors(file));
+  backbone->load(read_safetensors(file));
   run.console.note("Backbone weights: " + options.backbone_weights);
+}
+
+// All the training sets as one.
+DataSet scan_training_sets(const TrainOptions& options) {
+  std::set<std::filesystem::path> seen;
+  for (const std::filesystem::path& folder : options.data) {
+    if (!seen.insert(std::filesystem::weakly_canonical(folder / "")).second)
+      throw UsageError(fmt::format("--data names {} twice", folder.string()));
+  }
+  const std::filesystem::path& held_out = options.recipe.validation.path;
+  if (!held_out.empty() && seen.contains(std::filesystem::weakly_canonical(held_out / ""))) {
+    throw UsageError("--validation names a training set; give a share such as 0.1 to hold some of its pairs out");
+  }
+  DataSet all;
+  const auto append = [](auto& items, const auto& more) { items.insert(items.end(), more.begin(), more.end()); };
+  for (const DataSet& set : scan_data_sets(options.data, options.layout)) {
+    all.name += (all.name.empty() ? "" : " + ") + set.name;
+    append(all.pairs, set.pairs);
+    for (const auto lines : {&DataSet::problems, &DataSet::doubts, &DataSet::notes}) append(all.*lines, set.*lines);
+    all.unlisted_problems += set.unlisted_problems;
+  }
+  return all;
+}
+
+// The validation folder, if there is one, and then the test sets.
+std::vector<DataSet> scan_scored_sets(const TrainOptions& options) {
+  std::vector<DataSet> sets = scan_test_sets(options.test, options.layout);
+  if (const std::filesystem::path& folder = options.recipe.validation.path; !folder.empty()) {
+    sets.insert(sets.begin(), scan_test_sets({folder}, options.layout)[0])->name = kHeldOut;
+  }
+  return sets;
 }
 
 // Reads every file of every set, and fails with the problems of all together.
@@ -104,7 +133,7 @@ int64_t share_start(const Run& run, const Job& job, int64_t steps_done, const st
 
 // Runs the steps from `first` to the end, or until any rank is asked to stop. Gives the steps done.
 int64_t run_steps(const Run& run, const Job& job, Sampler& sampler, TrainingData& data, int64_t first,
-                  Recorder* recorder) {
+                  RunMonitor* monitor) {
   const auto own_pairs = [&](int64_t step, int part) {
     const std::vector<int64_t> all = sampler.pairs_of(step, part);
     const auto [begin, end] = job.share_of(sampler.batch());
@@ -132,10 +161,33 @@ int64_t run_steps(const Run& run, const Job& job, Sampler& sampler, TrainingData
     }
     const double rate = run.schedule.rate_at(step);
     const Tensor loss = (*run.step)(batches, rate);
-    if (recorder) recorder->add_step(loss, rate);
+    if (monitor) monitor->add_step(loss, rate);
     if (job.any(StopRequest::made())) return step + 1;
   }
   return run.total_steps;
+}
+
+// Loads the checkpoint into the run and the scorer, and gives its history.
+History restore(const Run& run, const RunScorer& scorer, Checkpoint checkpoint) {
+  NamedTensors state = run.step->state();
+  for (const NamedTensor& named : scorer.state()) state.push_back(named);
+  load_state(state, checkpoint.file);
+  backend_for(run.compute.device).restore_kernel_choices(checkpoint.file.metadata["kernel_choices"]);
+  return std::move(checkpoint.history);
+}
+
+// A run whose checkpoint was deleted cannot go on. If it had reached its end, its model is scored and no file changes.
+TrainResult score_finished_run(const Run& run, const RunData& data, const Metadata& identity, RunScorer& scorer) {
+  Metadata saved = RunFolder::read_metadata(run.options.out);
+  check_same_run(run, data, identity, saved);
+  if (saved["step"] != std::to_string(run.total_steps)) {
+    fail(
+        "{} holds a model of step {}, not {}, and no resume.safetensors to continue from: give another --out, with "
+        "--init to start from those weights",
+        run.options.out.string(), saved["step"], run.total_steps);
+  }
+  run.console.note("This run has already reached its end");
+  return scorer.result_of(read_weights(run.options.out), run.total_steps);
 }
 
 TrainResult train_network(TrainOptions options, const SeededMaker& make) {
@@ -151,14 +203,15 @@ TrainResult train_network(TrainOptions options, const SeededMaker& make) {
   const DeviceScope on(run.compute.device);
 
   // Whatever can fail quickly comes before the data set is read.
-  DataSet training = scan_data_set(run.options.data, run.options.layout);
-  std::vector<DataSet> sets = scan_test_sets(job.leads() ? run.options.test : Paths{}, run.options.layout);
+  DataSet training = scan_training_sets(run.options);
+  std::vector<DataSet> sets = job.leads() ? scan_scored_sets(run.options) : std::vector<DataSet>();
   std::optional<RunFolder> folder;
   std::optional<Checkpoint> checkpoint;
   if (job.leads()) checkpoint = folder.emplace(run.options.out, run.options.resume).read_checkpoint();
   run.make_network = [&] { return make(run.options.recipe.seed); };
   run.network = run.make_network();
-  if (job.leads() && !checkpoint) load_initial_weights(run);
+  const bool resumes = job.leads() && RunFolder::holds_run(run.options.out);
+  if (job.leads() && !resumes) load_initial_weights(run);
 
   const std::unique_ptr<TrainingData> data = read_data(run, std::move(training), sets);
   Sampler sampler(data->count(), run.options.recipe);
@@ -177,26 +230,26 @@ TrainResult train_network(TrainOptions options, const SeededMaker& make) {
                                to_string(run.compute), job.size() > 1 ? fmt::format(", {} ranks", job.size()) : "",
                                counted(run.total_steps, "step"), run.steps_per_epoch));
 
-  std::optional<Judge> judge;
+  std::optional<RunScorer> scorer;
   Metadata identity;
   History history;
+  std::optional<TrainResult> finished;
   if (job.leads()) {
     if (!sampler.held_out().empty()) {
       DataSet& held_out = *sets.insert(sets.begin(), {.name = kHeldOut});
       for (const int64_t pair : sampler.held_out()) held_out.pairs.push_back(data->set().pairs[pair]);
     }
-    identity = run_identity(run, data->fingerprint(), job.size());
-    identity.merge(judge.emplace(run, std::move(sets), data->set()).digests());
+    const RunData run_data{*data, sets};
+    identity = run_identity(run, run_data, job.size());
+    scorer.emplace(run, sets, data->set());
+    if (checkpoint) {
+      check_continues(run, run_data, identity, *checkpoint);
+      history = restore(run, *scorer, *std::exchange(checkpoint, {}));
+    } else if (resumes) {
+      finished = score_finished_run(run, run_data, identity, *scorer);
+    }
   }
-  if (checkpoint) {
-    check_continues(run, identity, *checkpoint);
-    NamedTensors state = run.step->state();
-    for (const NamedTensor& named : judge->state()) state.push_back(named);
-    load_state(state, checkpoint->file);
-    backend_for(run.compute.device).restore_kernel_choices(checkpoint->file.metadata["kernel_choices"]);
-    history = std::move(checkpoint->history);
-    checkpoint.reset();
-  }
+  if (job.any(finished.has_value())) return finished.value_or(TrainResult{.steps = run.total_steps});
   const int64_t first = share_start(run, job, history.steps(), data->fingerprint());
   if (first < run.total_steps) {
     require_batch_fits(sampler.batch(), [&](int batch) {
@@ -206,10 +259,10 @@ TrainResult train_network(TrainOptions options, const SeededMaker& make) {
   }
 
   const StopRequest stop_request;
-  std::optional<Recorder> recorder;
-  if (job.leads()) recorder.emplace(run, *folder, *judge, identity, std::move(history));
-  const int64_t steps = run_steps(run, job, sampler, *data, first, recorder ? &*recorder : nullptr);
-  TrainResult result = recorder ? recorder->finish() : TrainResult{.steps = steps};
+  std::optional<RunMonitor> monitor;
+  if (job.leads()) monitor.emplace(run, *folder, *scorer, identity, std::move(history));
+  const int64_t steps = run_steps(run, job, sampler, *data, first, monitor ? &*monitor : nullptr);
+  TrainResult result = monitor ? monitor->finish() : TrainResult{.steps = steps};
   // No rank may leave, and so end the job, before rank 0 has saved.
   result.interrupted = job.any(result.interrupted);
   return result;
@@ -231,9 +284,7 @@ TrainResult train(const TrainOptions& options) {
   TrainOptions settled = options;
   settled.model.validate();
   const ModelConfig config = settled.model.config;
-  if (!settled.init.empty()) {
-    settled.backbone_weights.clear();
-  } else if (settled.backbone_weights.empty() && config.has_backbone()) {
+  if (settled.init.empty() && settled.backbone_weights.empty() && config.has_backbone()) {
     settled.backbone_weights = config.backbone_info().hub_id;
   }
   return train_network(settled, [&](uint64_t seed) { return make_network(config, seed); });

@@ -157,7 +157,7 @@ TEST_CASE("streaming gives the cache's bytes, whatever was announced") {
   CHECK_THROWS_WITH(batch_of(streamed, batches[0]), Contains("has changed since training began"));
 }
 
-TEST_CASE("the fingerprint follows names and pixels, not the place") {
+TEST_CASE("the fingerprint follows names and files, not the place") {
   const Folder first, second;
   const auto fingerprint = [](const Folder& folder) { return TrainingData(folder.scan(), {.size = 8}).fingerprint(); };
   first.add("a");

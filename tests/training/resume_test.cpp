@@ -1,6 +1,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <set>
 
@@ -23,6 +24,14 @@ void use_everything(TinyRun& run) {
 // Its checkpoint is a run's largest file, as a real network's is.
 struct HeavyNetwork final : TinyNetwork {
   explicit HeavyNetwork(const ModulePath& at) : TinyNetwork(at) { buffer("ballast", zeros({50'000})); }
+};
+
+// It scores best after step 4, and worse the further it is from there.
+struct PeakingNetwork final : ScriptedNetwork {
+  using ScriptedNetwork::ScriptedNetwork;
+  Tensor logits(const Tensor& brightness, const Tensor& steps) const override {
+    return brightness * 4 - abs(steps - 4) * 4;
+  }
 };
 
 TEST_CASE("50 kills at random moments lose nothing") {
@@ -55,8 +64,9 @@ TEST_CASE("50 kills at random moments lose nothing") {
   CHECK(resumed_from.size() > 3);
 }
 
-TEST_CASE("SIGINT and SIGTERM save the very step, and the run goes on to the same bits") {
-  for (const int signal : {SIGINT, SIGTERM}) {
+TEST_CASE("SIGINT, SIGTERM and SIGHUP save the very step, and the run goes on to the same bits") {
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
+    std::signal(SIGHUP, SIG_DFL);  // in case the tests run under nohup
     TinyRun run;
     run.options.epochs = 1'000'000;
     Process process(run.command("stopped"));
@@ -73,6 +83,69 @@ TEST_CASE("SIGINT and SIGTERM save the very step, and the run goes on to the sam
     run.train("stopped");
     run.check_same_files("alone", "stopped");
   }
+}
+
+TEST_CASE("a run outlives the program that reads its output") {
+  TinyRun run;
+  // The reader closes its end of the pipe as soon as the run has written its config.toml.
+  const std::string script = R"("$@" 2>&1 | until [ -e "$0/config.toml" ]; do sleep 0.01; done)";
+  run.options.epochs = 200;
+  run.options.test.clear();
+  CHECK(Process(std::vector<std::string>{"/bin/sh", "-c", script, run.folder / "run"} + run.command("run")).wait() ==
+        0);
+  CHECK(run.checkpoint("run").history.steps() == 600);
+}
+
+TEST_CASE("stopping with --steps, at any step, leaves best.safetensors as an unbroken run's") {
+  TinyRun run;
+  run.options.recipe = {.batch = 3, .optimizer = "sgd", .lr = 1, .weight_decay = 0, .momentum = 0, .validation = 0.25};
+  run.options.resume = true;
+  run.options.out = run.folder / "stopped";
+  const std::vector<float> best_after_step{1, 2, 3, 4, 3, 3, 3, 3, 3};  // An epoch has three steps.
+  for (const float best : best_after_step) {
+    ++run.options.steps;
+    CHECK(train<PeakingNetwork>(run.options).network->state()[0].tensor.item() == best);
+    const PeakingNetwork saved{ModulePath()};
+    saved.load(read_safetensors(run.folder / "stopped/best.safetensors"));
+    CHECK(saved.state()[0].tensor.item() == best);
+  }
+  run.options.out = run.folder / "alone";
+  train<PeakingNetwork>(run.options);
+  CHECK(read_file(run.folder / "alone/best.safetensors") == read_file(run.folder / "stopped/best.safetensors"));
+}
+
+TEST_CASE("a test set whose masks change, but not their sizes, is scored again") {
+  TinyRun run;
+  run.options.resume = true;
+  const auto write_mask = [&](int row) {
+    Image mask(16, 16, 1);
+    std::fill_n(mask.at(0, row), 64, 255);
+    write_png(run.folder / "test/masks/00.png", mask);
+    fs::resize_file(run.folder / "test/masks/00.png", 1000);
+  };
+  write_mask(0);
+  const double before = run.train("run").scores[0].scores.mae;
+  write_mask(8);
+  const double after = run.train("run").scores[0].scores.mae;
+  CHECK(after != before);
+  CHECK(after == run.train("fresh").scores[0].scores.mae);
+}
+
+TEST_CASE("a finished run whose checkpoint was deleted still gives its scores, for the same settings and data") {
+  TinyRun run;
+  use_everything(run);
+  const TrainResult first = run.train("run");
+  fs::remove(run.folder / "run/resume.safetensors");
+  const std::string log = read_file(run.folder / "run/log.csv");
+  const TrainResult again = run.train("run");
+  CHECK(again.steps == first.steps);
+  CHECK(to_text(again.table()) == to_text(first.table()));
+  CHECK(read_file(run.folder / "run/log.csv") == log);
+
+  run.options.recipe.lr = 0.5;
+  run.options.data = write_boxes(run.folder / "other", 12, 5);
+  const std::string error = error_from([&] { run.train("run"); });
+  for (const char* part : {"lr was 0.02, and is now 0.5", "data was 12 pairs"}) CHECK_HOLDS(error, part);
 }
 
 TEST_CASE("two processes cannot share a run's folder") {
@@ -120,6 +193,7 @@ TEST_CASE("a run never replaces what it cannot bring back") {
   CHECK_HOLDS(error_from([&] { run.train("run"); }), "already holds a run: add --resume");
   run.options.resume = true;
   fs::remove(run.folder / "run/resume.safetensors");
+  run.options.epochs = 4;
   CHECK_HOLDS(error_from([&] { run.train("run"); }), "no resume.safetensors to continue from");
   CHECK(read_file(run.folder / "run/model.safetensors") == model);
 
@@ -217,9 +291,9 @@ TEST_CASE("a stored run of format version 1 resumes, and a newer version is refu
   CHECK(run.checkpoint("old").history.scores[kHeldOut].size() == 3);
 
   Metadata newer = stored.metadata;
-  newer["fovea_format"] = "2";
+  newer["fovea_format"] = "3";
   write_safetensors(run.folder / "old/resume.safetensors", stored.tensors, newer);
-  CHECK_HOLDS(error_from([&] { run.train("old"); }), "has format version 2");
+  CHECK_HOLDS(error_from([&] { run.train("old"); }), "has format version 3");
 }
 
 TEST_CASE("a damaged checkpoint is refused") {

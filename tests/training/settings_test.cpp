@@ -44,7 +44,7 @@ TEST_CASE("a config file is read as editors save it") {
   CHECK(options.recipe.lr == 5e-4);
   CHECK(options.recipe.weight_decay == 0);
   CHECK_FALSE(options.recipe.augment);
-  CHECK(options.data == "C:\\my #1, set");
+  CHECK(options.data.at(0) == "C:\\my #1, set");
   CHECK(options.test == Paths{"a", "b c"});
   CHECK(options.recipe.batch == 4);
 }
@@ -69,12 +69,35 @@ TEST_CASE("config.toml reads back to the same settings") {
   options.test = {"/a, b", "/c"};
   options.recipe = {.lr = 0.1 + 0.2, .augment = false, .seed = 9'007'199'254'740'993, .cosine = true, .clip = 1e20};
   options.steps = 7;
+  options.recipe.validation = "/held out";
   TrainOptions again = from_text(config_text(options));
   CHECK(assignments_of(again.settings()) == assignments_of(options.settings()));
 }
 
+TEST_CASE("config.toml names the default model by its word") {
+  CHECK_HOLDS(config_text({.init = kReadyModel}), "init = \"default\"\n");
+}
+
+TEST_CASE("--validation is a share or a folder") {
+  CHECK(from_text("validation = 0.1").recipe.validation == 0.1);
+  CHECK(from_text("validation = '2024-photos'").recipe.validation.path == "2024-photos");
+  CHECK_HOLDS(error_in("validation = 10"), "validation must be 0 or more and at most 0.9, not 10");
+}
+
+TEST_CASE("a log that an editor saved again gives the same losses") {
+  const ScratchFolder folder;
+  for (const char* text : {"step,epoch,lr,loss\n1,1,0.5,2\n2,1,0.5,3", "step,epoch,lr,loss\r1,1,0.5,2\r2,1,0.5,3\r",
+                           "\xEF\xBB\xBFstep,epoch,lr,loss\r\n1,1,0.5,2\r\n2,1,0.5,3\r\n\r\n",
+                           "\"step\",\"epoch\",\"lr\",\"loss\"\n1,1,5.00E-01,2\n2,1,0.5,3\n3,1,"}) {
+    write_file(folder / "log.csv", text);
+    CHECK(read_log(folder / "log.csv").losses == std::vector<float>{2, 3});
+  }
+  write_file(folder / "log.csv", "step,epoch,lr,loss\n1,1\n2,1,0.5,3\n");
+  CHECK_HOLDS(error_from([&] { read_log(folder / "log.csv"); }), "row 1: expected four numbers");
+}
+
 TEST_CASE("a model file's metadata gives its flags") {
-  Safetensors file{.metadata = {{"fovea_format", "1"},
+  Safetensors file{.metadata = {{"fovea_format", "2"},
                                 {"model", "paanet"},
                                 {"backbone", "resnet18"},
                                 {"size", "96"},
@@ -99,7 +122,7 @@ TEST_CASE("a model file's metadata gives its flags") {
     changed.metadata[key] = value;
     return error_from([&] { saved_model_flags(changed); });
   };
-  CHECK_HOLDS(error_with("fovea_format", "2"), "has format version 2, but this Fovea reads only up to version 1");
+  CHECK_HOLDS(error_with("fovea_format", "3"), "has format version 3, but this Fovea reads only up to version 2");
   CHECK_HOLDS(error_with("fovea_format", "1x"), "damaged");
   CHECK_HOLDS(error_with("order", "1000000"), "damaged: order");
   CHECK_HOLDS(error_with("size", "100"), "96");

@@ -30,4 +30,18 @@ class TinyNetwork : public Network {
   Conv2d head_;
 };
 
+// Its output is a chosen function of the steps done. One parameter counts them, under plain SGD at the rate 1.
+class ScriptedNetwork : public Network {
+ public:
+  explicit ScriptedNetwork(const ModulePath& at) : Network(at), steps_(parameter("steps", zeros({1}))) {}
+
+  Tensor loss(const Tensors& /*logits*/, const Tensor& /*mask*/) const override { return sum(steps_ * -1); }
+  virtual Tensor logits(const Tensor& brightness, const Tensor& steps) const = 0;
+
+ private:
+  Tensors forward(const Tensor& image) const override { return {logits(mean(image, {3}, KeepAxes::yes), steps_)}; }
+
+  Tensor steps_;
+};
+
 }  // namespace fovea::testing

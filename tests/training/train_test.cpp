@@ -24,6 +24,14 @@ class BrittleNetwork final : public TinyNetwork {
   }
 };
 
+// From the eighth step, the output overflows in inference alone.
+struct OverflowingNetwork final : ScriptedNetwork {
+  using ScriptedNetwork::ScriptedNetwork;
+  Tensor logits(const Tensor& brightness, const Tensor& steps) const override {
+    return training() ? brightness : brightness * exp(steps * 12);
+  }
+};
+
 Samples samples_with_mask(uint8_t level) {
   std::vector<uint8_t> planes(size_t{2} * 8 * 8 * 4);
   for (size_t i = 0; i < planes.size(); ++i) planes[i] = i % 4 == 3 ? level : i * 37 % 251;
@@ -224,24 +232,74 @@ TEST_CASE("a run that diverges stops, says why and keeps a checkpoint that works
   run.options.epochs = 200;
   const std::string error = error_from([&] { run.train("run"); });
   CHECK_HOLDS(error, "have not been finite since step");
-  const int64_t kept = run.checkpoint("run").history.steps();
-  CHECK_HOLDS(error, fmt::format("The checkpoint of step {} is kept", kept));
-  CHECK(std::isfinite(read_log(run.folder / "run/log.csv").losses.at(kept)));
+  CHECK_HOLDS(error, fmt::format("The checkpoint of step {} is kept", run.checkpoint("run").history.steps()));
+  const auto kept = std::make_shared<TinyNetwork>(ModulePath());
+  kept->load(read_weights(run.folder / "run"));
+  CHECK_NOTHROW(Predictor(kept, 16)(read_image(run.folder / "test/images/00.png")));
+}
+
+TEST_CASE("a model that cannot predict never replaces a checkpoint, though its loss is finite") {
+  for (const double ema : {0.0, 0.999}) {
+    TinyRun run;
+    run.options.out = run.folder / "run";
+    run.options.recipe = {.batch = 4, .optimizer = "sgd", .lr = 1, .weight_decay = 0, .momentum = 0, .ema = ema};
+    run.options.test.clear();
+    run.options.resume = true;
+    run.options.epochs = 2;
+    train<OverflowingNetwork>(run.options);
+    run.options.epochs = 5;
+    const std::string error = error_from([&] { train<OverflowingNetwork>(run.options); });
+    CHECK_HOLDS(error, "output is not finite after step 15. The checkpoint of step 6 is kept");
+    CHECK(read_weights(run.folder / "run").metadata.at("step") == "6");
+    for (const float loss : read_log(run.folder / "run/log.csv").losses) CHECK(std::isfinite(loss));
+  }
 }
 
 TEST_CASE("a run that diverges on its last step is not saved as finished") {
   TinyRun run;
   run.options.recipe.lr = 1e30;
   run.options.steps = 2;
-  CHECK_HOLDS(error_from([&] { run.train("run"); }), "have not been finite since step 2");
+  CHECK_HOLDS(error_from([&] { run.train("run"); }), "output is not finite after step 2. Nothing was saved");
   CHECK_FALSE(fs::exists(run.folder / "run/model.safetensors"));
 
   run.options.steps = 1;
   run.options.test.clear();
   CHECK(run.train("huge").steps == 1);  // One step of a huge rate is how gradients are read from outside.
   run.options.recipe.lr = 1e39;
-  CHECK_HOLDS(error_from([&] { run.train("once"); }), "weights are not finite after step 1. Nothing was saved");
+  CHECK_HOLDS(error_from([&] { run.train("once"); }), "not finite after step 1. Nothing was saved");
   CHECK_FALSE(fs::exists(run.folder / "once/model.safetensors"));
+}
+
+TEST_CASE("several training sets train as one, and a folder may be the validation set") {
+  TinyRun run;
+  run.options.recipe.validation = write_boxes(run.folder / "held", 4, 1);  // the test set's pairs
+  const TrainResult whole = run.train("whole");
+  REQUIRE(whole.scores.size() == 2);
+  CHECK(whole.steps == 9);
+  CHECK(whole.scores[0].dataset == kHeldOut);
+  CHECK(whole.scores[0].scores.sm == whole.scores[1].scores.sm);
+
+  for (const char* kind : {"images", "masks"}) {
+    fs::create_directories(run.folder / "rest" / kind);
+    for (const char* name : {"10.png", "11.png"})
+      fs::rename(run.folder / "train" / kind / name, run.folder / "rest" / kind / name);
+  }
+  run.options.data = {run.folder / "train", run.folder / "rest"};
+  run.train("parts");
+  run.check_same_files("whole", "parts");
+
+  run.options.resume = true;
+  fs::rename(run.folder / "held", run.folder / "moved");
+  run.options.recipe.validation = run.folder / "moved";
+  CHECK(run.train("parts").steps == 9);
+  fs::remove(run.folder / "parts/resume.safetensors");
+  CHECK(run.train("parts").scores[0].scores.sm == whole.scores[0].scores.sm);
+  run.options.recipe.validation = write_boxes(run.folder / "other", 4, 2);
+  CHECK_HOLDS(error_from([&] { run.train("whole"); }), "held out: 4 pairs");
+  run.options.recipe.validation = run.folder / "rest/";
+  CHECK_HOLDS(error_from([&] { run.train("leak"); }), "--validation names a training set");
+  run.options.data.push_back(run.folder / "train/.");
+  CHECK_HOLDS(error_from([&] { run.train("twice"); }), "twice");
 }
 
 TEST_CASE("memory is flat over 5,000 steps") {

@@ -8,34 +8,39 @@
 
 namespace fovea {
 
-// Scores a run's weights as it trains, and keeps those that are best on the held-out share.
-class Judge {
+// Runs the network in inference as it trains: it scores the data sets, keeps the weights of the best epoch, and makes
+// the report's sample predictions.
+class RunScorer {
  public:
   // `sets` may begin with the one named kHeldOut. Samples come from the first, or else from `training`.
-  Judge(const Run& run, std::vector<DataSet> sets, const DataSet& training);
+  RunScorer(const Run& run, std::vector<DataSet> sets, const DataSet& training);
 
-  // The best weights, with the prefix "best."; nothing without a held-out share.
+  // The best epoch's weights, with the prefix "best."; nothing without held-out pairs.
   NamedTensors state() const;
-  // For each set, "pairs.<name>" and a digest of its files.
-  Metadata digests() const;
+
+  // Whether the weights pass `can_predict`, and so does their moving average if there is one.
+  bool weights_can_predict();
 
   // Adds the scores that are due at the history's last step and that it lacks, so a resumed run catches up. A request
   // to stop makes it return early, with false.
   bool score_due(History& history);
   // After `score_due` at the last step.
   TrainResult result(const History& history);
+  // The result of a run that ended after `steps`, computed from its model file alone.
+  TrainResult result_of(const Safetensors& weights, int64_t steps);
 
   const std::string& sample_source() const { return samples_.name; }
   std::vector<PictureRow> samples();
 
  private:
   Predictor& current();
-  void add_score(Predictor& predictor, const DataSet& set, int64_t step, History& history) const;
+  Scores score_set(Predictor& predictor, const DataSet& set) const;
 
   const Run& run_;
   std::vector<DataSet> sets_;
   DataSet samples_;
-  std::shared_ptr<const Network> judged_;  // the trained network, or another that takes the moving average
+  std::vector<Image> training_photos_;     // a few, for `can_predict`
+  std::shared_ptr<const Network> scored_;  // the trained network, or another that takes the moving average
   std::shared_ptr<const Network> best_;
   Predictor predictor_;
 };
