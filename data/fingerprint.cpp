@@ -6,7 +6,7 @@
 
 #include "fovea/base/error.h"
 #include "fovea/base/file.h"
-#include "fovea/data/workers.h"
+#include "fovea/base/workers.h"
 
 namespace fovea {
 namespace {

@@ -5,11 +5,8 @@
 #include <algorithm>
 
 #include "fovea/base/error.h"
-<<<<<<< HEAD
 #include "fovea/base/workers.h"
-=======
 #include "fovea/data/fingerprint.h"
->>>>>>> 3e73cb7 (Accept a checkpoint on its inference output, and make resuming exact)
 #include "fovea/data/image/image_file.h"
 
 namespace fovea {

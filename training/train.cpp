@@ -2,6 +2,28 @@
 
 #include <algorithm>
 #include <deque>
+#include <set>
+#include <utility>
+
+#include "fovea/base/stop_request.h"
+#include "fovea/base/text.h"
+#include "fovea/compiler/assign.h"
+#include "fovea/data/training_data.h"
+#include "fovea/inference/scoring.h"
+#include "fovea/metrics/results.h"
+#include "fovea/runtime/ranks.h"
+#include "fovea/runtime/runtime.h"
+#include "fovea/training/identity.h"
+#include "fovea/training/run_monitor.h"
+#include "fovea/training/sampler.h"
+
+namespace fovea {
+namespace {
+
+constexpr int64_t kPrefetchedSteps = 2;
+
+using SeededMaker = std::function<std::unique_ptr<Network>(uint64_t seed)>;
+
 void load_init(const Run& run) {
   const Safetensors file = read_weights(run.options.init, run.options.backbone_weights, run.console);
   ModelSpec spec = run.options.model;
