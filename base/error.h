@@ -17,7 +17,11 @@ class Error : public std::runtime_error {
 
 template <typename... Args>
 [[noreturn]] void fail(fmt::format_string<Args...> format, Args&&... args) {
+#if FMT_VERSION >= 100000
+  fail_formatted(format.get(), fmt::make_format_args(args...));
+#else
   fail_formatted(format, fmt::make_format_args(args...));
+#endif
 }
 
 // Lets fmt print a type that has a `to_string`.

@@ -7,7 +7,7 @@ function(fovea_summarise option feature needs)
 endfunction()
 
 message(STATUS "Fovea ${PROJECT_VERSION}, by ${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION} for -march=${FOVEA_ARCH}")
-fovea_summarise(FOVEA_CUDA "CUDA backend" "the CUDA toolkit 13 and cuDNN 9")
+fovea_summarise(FOVEA_CUDA "CUDA backend" "the CUDA toolkit 12.3 or later and cuDNN 9")
 fovea_summarise(FOVEA_HUB "Downloads from the Hugging Face hub" libcurl4-openssl-dev)
 fovea_summarise(FOVEA_ONNX "ONNX export" "libonnx-dev and libprotobuf-dev")
 fovea_summarise(FOVEA_MPI "Training on several ranks" libopenmpi-dev)

@@ -10,7 +10,6 @@
 #include "fovea/cpu/parallel.h"
 #include "fovea/cpu/processor_check.h"
 #include "fovea/cpu/simd.h"
-#include "fovea/cpu/table.h"
 
 namespace fovea::cpu {
 

@@ -7,6 +7,12 @@
 
 namespace fovea::cpu {
 
+// As Backend::lower.
+Tensors lower_by_table(const Primitive& primitive, const Tensors& inputs);
+
+// The table's kernel, or else the primitive's own. Empty if there is neither.
+CpuKernel find_kernel(const Primitive& primitive, const Specs& inputs);
+
 // Eigen's products serve float64, and everything if FOVEA_CPU_KERNELS is "eigen".
 bool uses_eigen(const Specs& inputs);
 

@@ -8,8 +8,6 @@
 //
 // Each may return nothing for inputs that it does not suit. An op that no row serves runs by its definition.
 
-#include "fovea/cpu/table.h"
-
 #include "fovea/compiler/lowered.h"
 #include "fovea/cpu/kernels.h"
 

@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "fovea/cuda/families.h"
 #include "fovea/cuda/joined_loops.h"
 #include "fovea/cuda/passes.h"
-#include "fovea/cuda/table.h"
 #include "fovea/ops/view.h"
 
 namespace fovea::cuda {

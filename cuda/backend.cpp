@@ -3,8 +3,8 @@
 #include <cstdio>
 
 #include "fovea/cuda/executable.h"
+#include "fovea/cuda/families.h"
 #include "fovea/cuda/passes.h"
-#include "fovea/cuda/table.h"
 
 namespace fovea::cuda {
 namespace {

@@ -38,6 +38,14 @@ struct Lowered : LoweredPrimitive {
   Plan plan;
 };
 
+// As Backend::lower.
+Tensors lower_by_table(const Hardware& hardware, const Primitive& primitive, const Tensors& inputs);
+
+// The table's kernel, or else the primitive's own. Empty if there is neither. It refers to `primitive`.
+Lowered::Plan find_plan(const Primitive& primitive, const Specs& inputs);
+
+LoopSockets sockets_of(const Primitive& primitive);
+
 // Adds up what a kernel has summed in parts, which are the rows of a matrix.
 inline Tensor sum_of_parts(const Tensor& parts, const TensorSpec& whole) {
   const Tensor total = reshape(parts.size(0) > 1 ? sum(parts, {0}) : parts, whole.shape);

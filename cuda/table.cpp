@@ -8,7 +8,7 @@
 //
 // An op that no row serves runs by its definition.
 
-#include "fovea/cuda/table.h"
+#include "fovea/cuda/families.h"
 
 namespace fovea::cuda {
 

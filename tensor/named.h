@@ -13,7 +13,15 @@ struct NamedTensor {
 };
 using NamedTensors = std::vector<NamedTensor>;
 
-Tensors tensors_of(const NamedTensors& named);
-NamedTensors with_prefix(const std::string& prefix, NamedTensors named);
+inline Tensors tensors_of(const NamedTensors& named) {
+  Tensors tensors;
+  for (const NamedTensor& item : named) tensors.push_back(item.tensor);
+  return tensors;
+}
+
+inline NamedTensors with_prefix(const std::string& prefix, NamedTensors named) {
+  for (NamedTensor& item : named) item.name.insert(0, prefix);
+  return named;
+}
 
 }  // namespace fovea
