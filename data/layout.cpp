@@ -37,17 +37,6 @@ FolderKind mask_folders() {
           {"segmentationclass", "labels", "label", "annotations"}};
 }
 
-Names subfolders(const fs::path& root) {
-  Names found;
-  std::error_code ignored;
-  for (const fs::directory_entry& entry : fs::directory_iterator(root, ignored)) {
-    const std::string name = entry.path().filename();
-    if (entry.is_directory(ignored) && !name.starts_with('.')) found.push_back(entry.path());
-  }
-  std::sort(found.begin(), found.end());
-  return found;
-}
-
 std::string folders_text(const fs::path& root) {
   const Names inside = subfolders(root);
   return inside.empty() ? "" : ". The folders in it are:" + indented_lines(inside);

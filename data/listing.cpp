@@ -56,6 +56,17 @@ std::vector<ImageFile> list_images(const fs::path& folder) {
   return files;
 }
 
+std::vector<std::string> subfolders(const fs::path& root) {
+  std::vector<std::string> found;
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(root, ignored)) {
+    const std::string name = entry.path().filename();
+    if (entry.is_directory(ignored) && !name.starts_with('.')) found.push_back(entry.path());
+  }
+  std::sort(found.begin(), found.end());
+  return found;
+}
+
 void keep_one_per_stem(std::vector<ImageFile>& files, std::vector<std::string>& problems) {
   sort_by_stem(files);
   const auto same_stem = [](const ImageFile& a, const ImageFile& b) { return a.stem == b.stem; };

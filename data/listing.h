@@ -16,6 +16,9 @@ struct ImageFile {
 // Fovea cannot read are listed too, so that they are reported and not passed over.
 std::vector<ImageFile> list_images(const std::filesystem::path& folder);
 
+// The paths of the folders directly in a folder, sorted; hidden ones are left out. Empty if it cannot be read.
+std::vector<std::string> subfolders(const std::filesystem::path& root);
+
 // Sorts by stem and keeps one file of each. Every other one is reported by a line in `problems`.
 void keep_one_per_stem(std::vector<ImageFile>& files, std::vector<std::string>& problems);
 

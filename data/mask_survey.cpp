@@ -12,7 +12,7 @@ namespace {
 using enum MaskCoding::Kind;
 
 constexpr size_t kSampledMasks = 48;  // Enough to know an ordinary set, which is then not read any further.
-constexpr size_t kKeptColours = 64;   // Of each mask, so that noisy ones take little memory.
+constexpr size_t kExactColours = 64;  // A mask's rarer colours are rounded, so that noisy masks take little memory.
 constexpr Colour kBlack = {0, 0, 0};
 constexpr int kDark = 31;  // No further than this from black.
 
@@ -81,8 +81,13 @@ Masks survey(const std::vector<Pair>& pairs, size_t count) {
   for_each_task(count, 0, [&](size_t i) {
     try {
       const Image image = read_mask_file(pairs[i * pairs.size() / count].mask).image;
-      const RankedColours kept = most_common(count_colours(image), kKeptColours);
-      masks[i].insert(kept.begin(), kept.end());
+      for (auto [colour, use] : most_common(count_colours(image), SIZE_MAX)) {
+        if (masks[i].size() >= kExactColours) {
+          for (uint8_t& channel : colour) channel = channel / 64 * 64 + 32;
+          use.thin_pixels = use.pixels;
+        }
+        masks[i][colour] += use;
+      }
     } catch (const Error&) {
     }
   });

@@ -5,6 +5,7 @@
 
 #include "fovea/base/file.h"
 #include "fovea/data/listing.h"
+#include "fovea/metrics/report/output_folder.h"
 #include "fovea/metrics/results.h"
 
 namespace fovea {
@@ -104,15 +105,13 @@ Plot overlay_losses(const Paths& runs, const std::vector<std::string>& names) {
 }
 
 fs::path write_overlay(const Paths& runs, const fs::path& out) {
-  constexpr const char* kTitle = "Loss curves";
-  require_no_other_report(out, kTitle);
+  const OutputFolder folder{out, "Loss curves"};
   const Plot plot = overlay_losses(runs, distinct_names(runs));
-  Page page(kTitle);
+  folder.prepare({"report.html", "loss.svg"});
+  Page page(folder.title);
   page.plots({plot});
-  fs::create_directories(out);
-  write_file(out / "loss.svg", to_svg(plot));
-  write_file(out / "report.html", page.html());
-  return out / "report.html";
+  folder.write("loss.svg", to_svg(plot));
+  return folder.write("report.html", page.html());
 }
 
 }  // namespace fovea

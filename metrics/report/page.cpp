@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "fovea/base/error.h"
-#include "fovea/base/file.h"
 #include "fovea/data/image/image_file.h"
 #include "fovea/metrics/report/escape.h"
 
@@ -21,6 +20,9 @@ pre { background: #f5f5f5; padding: 12px; overflow-x: auto }
 table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums }
 th, td { padding: 5px 9px; text-align: left; border-bottom: 1px solid #e6e6e6 }
 th { border-bottom: 1.5px solid #333; font-weight: 600 }
+table + table { margin-top: 20px }
+th[colspan] { text-align: center; border-bottom: 1px solid #999; border-inline: 8px solid #fff }
+th[colspan]:empty { border: none }
 .number { text-align: right; white-space: nowrap }
 .plots { display: flex; flex-wrap: wrap; gap: 12px 0; align-items: flex-start }
 .plots > svg { max-width: 100%; height: auto }
@@ -102,13 +104,5 @@ void Page::pictures(const std::vector<std::string>& column_titles, const std::ve
 }
 
 std::string Page::html() const { return html_ + "</body>\n</html>\n"; }
-
-void require_no_other_report(const std::filesystem::path& folder, std::string_view title_start) {
-  const std::filesystem::path report = folder / "report.html";
-  if (std::filesystem::exists(report) &&
-      read_file(report).find("<title>" + escape_xml(title_start)) == std::string::npos) {
-    fail("{} is another kind of report, and would be replaced: give another --out", report.string());
-  }
-}
 
 }  // namespace fovea

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -38,8 +37,5 @@ class Page {
  private:
   std::string html_;
 };
-
-// Fails if the folder has a report.html whose title starts otherwise, so that no report replaces one of another kind.
-void require_no_other_report(const std::filesystem::path& folder, std::string_view title_start);
 
 }  // namespace fovea

@@ -7,7 +7,6 @@
 #include "fovea/base/text.h"
 #include "fovea/data/image/image_file.h"
 #include "fovea/metrics/report/page.h"
-#include "fovea/metrics/results.h"
 
 namespace fovea {
 namespace {
@@ -66,9 +65,7 @@ void add_cases(Page& page, const Comparison& methods, std::span<const size_t> ca
 void add_data_set(Page& page, const Comparison& methods) {
   const std::string& name = methods[0]->dataset;
   page.heading(fmt::format("{}: curves", name));
-  std::vector<Plot> plots;
-  for (NamedPlot& named : comparison_plots(methods)) plots.push_back(std::move(named.plot));
-  page.plots(plots);
+  page.plots(comparison_plots(methods));
 
   const std::vector<size_t> order = rank_images(methods);
   const size_t worst = std::min(kWorstCases, order.size()), rest = order.size() - worst;
@@ -96,7 +93,7 @@ std::vector<Comparison> by_data_set(std::span<const Evaluation> evaluations) {
   return groups;
 }
 
-std::vector<NamedPlot> comparison_plots(const Comparison& methods) {
+std::vector<Plot> comparison_plots(const Comparison& methods) {
   const std::string& name = methods.at(0)->dataset;
   const Axis threshold{"Threshold", 0, kThresholds - 1};
   Plot pr{name, {"Recall", 0, 1}, {"Precision", {}, 1}}, f{name, threshold, {"F-measure"}};
@@ -116,7 +113,7 @@ std::vector<NamedPlot> comparison_plots(const Comparison& methods) {
     scatter.series.push_back(
         {.name = method->method, .x = {method->scores.mae}, .y = {method->scores.sm}, .line = false});
   }
-  return {{"pr", pr}, {"f", f}, {"e", e}, {"roc", roc}, {"sm-mae", scatter}};
+  return {pr, f, e, roc, scatter};
 }
 
 std::vector<std::string> distinct_notes(std::span<const Evaluation> evaluations) {
@@ -129,9 +126,9 @@ std::vector<std::string> distinct_notes(std::span<const Evaluation> evaluations)
   return notes;
 }
 
-std::string evaluation_report(std::span<const Evaluation> evaluations) {
+std::string evaluation_report(const Table& table, std::span<const Evaluation> evaluations) {
   Page page(kEvaluationTitle);
-  page.table(results_table(evaluations));
+  page.table(table);
   for (const std::string& note : distinct_notes(evaluations)) page.paragraph(note);
   for (const Comparison& methods : by_data_set(evaluations)) add_data_set(page, methods);
   return page.html();

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <array>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "fovea/metrics/evaluation.h"
 #include "fovea/metrics/report/plot.h"
+#include "fovea/metrics/report/table.h"
 
 namespace fovea {
 
@@ -15,13 +17,9 @@ using Comparison = std::vector<const Evaluation*>;
 // In the order in which the data sets first appear.
 std::vector<Comparison> by_data_set(std::span<const Evaluation> evaluations);
 
-struct NamedPlot {
-  std::string name;  // For its file.
-  Plot plot;
-};
-
-// Precision against recall, F and E against the threshold, ROC, and Sm against MAE.
-std::vector<NamedPlot> comparison_plots(const Comparison& methods);
+// Precision against recall, F and E against the threshold, ROC, and Sm against MAE. Their files have these names.
+constexpr std::array kPlotNames = {"pr", "f", "e", "roc", "sm-mae"};
+std::vector<Plot> comparison_plots(const Comparison& methods);
 
 // Each note once, although those about a data set come with every method.
 std::vector<std::string> distinct_notes(std::span<const Evaluation> evaluations);
@@ -29,6 +27,6 @@ std::vector<std::string> distinct_notes(std::span<const Evaluation> evaluations)
 constexpr const char* kEvaluationTitle = "Evaluation";
 
 // A self-contained page: the table, and for each data set its plots and its worst, typical and best cases.
-std::string evaluation_report(std::span<const Evaluation> evaluations);
+std::string evaluation_report(const Table& table, std::span<const Evaluation> evaluations);
 
 }  // namespace fovea

@@ -1,8 +1,11 @@
 #include "fovea/metrics/report/table.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
+#include <regex>
+#include <set>
 
 #include "fovea/base/error.h"
 #include "fovea/base/text.h"
@@ -15,9 +18,9 @@ using Line = std::vector<std::string>;
 
 struct Style {
   std::string (*escape)(std::string_view);
+  std::array<const char*, 2> marks = {"{}", "{}"};  // Formats for the best figure and the second best.
+  std::array<const char*, 2> arrows = {" ↑", " ↓"};
   const char* plus_minus = " ± ";
-  const char* before_best = "";
-  const char* after_best = "";
 };
 
 void check_shape(const Table& table) {
@@ -41,34 +44,43 @@ bool same_group(const Table& table, size_t a, size_t b) {
 
 std::string fixed(double value, int decimals) { return fmt::format("{:.{}f}", value, decimals); }
 
-// Figures that print the same are equally good. One with no rival is not marked.
-bool is_best(const Table& table, size_t row, size_t column) {
+// 0 for the best figure and 1 for the second best. Figures that print the same are equally good, and one with no
+// rival has no rank.
+std::optional<size_t> rank_of(const Table& table, size_t row, size_t column) {
   const Column& heading = table.columns[column];
-  const double own = *table.rows[row][column].value;
-  if (heading.better == Better::kNeither || std::isnan(own)) return false;
+  const Cell& own = table.rows[row][column];
+  if (heading.better == Better::kNeither || !own.ranked || std::isnan(*own.value)) return {};
+  std::set<std::string> better;
   bool rivals = false;
   for (size_t other = 0; other < table.rows.size(); ++other) {
-    const std::optional<double>& value = table.rows[other][column].value;
-    if (other == row || !value || !same_group(table, row, other)) continue;
-    const bool better = heading.better == Better::kHigher ? *value > own : *value < own;
-    if (better && fixed(*value, heading.decimals) != fixed(own, heading.decimals)) return false;
+    const Cell& rival = table.rows[other][column];
+    if (other == row || !rival.value || !rival.ranked || !same_group(table, row, other)) continue;
     rivals = true;
+    if (heading.better == Better::kHigher ? *rival.value > *own.value : *rival.value < *own.value) {
+      better.insert(fixed(*rival.value, heading.decimals));
+    }
   }
-  return rivals;
+  better.erase(fixed(*own.value, heading.decimals));
+  return rivals && better.size() < 2 ? std::optional(better.size()) : std::nullopt;
 }
 
 // The titles, then the rows.
 std::vector<Line> render(const Table& table, const Style& style) {
   check_shape(table);
   std::vector<Line> lines(1);
-  for (const Column& column : table.columns) lines[0].push_back(style.escape(column.title));
+  for (const Column& column : table.columns) {
+    const bool has_latex = style.escape == escape_latex && !column.latex.empty();
+    lines[0].push_back(has_latex ? column.latex : style.escape(column.heading.empty() ? column.title : column.heading));
+    if (column.better != Better::kNeither) lines[0].back() += style.arrows[column.better == Better::kLower];
+  }
   for (size_t r = 0; r < table.rows.size(); ++r) {
     Line& line = lines.emplace_back();
     for (size_t c = 0; c < table.columns.size(); ++c) {
       const Cell& cell = table.rows[r][c];
       const int decimals = table.columns[c].decimals;
       std::string text = cell.value ? fixed(*cell.value, decimals) : style.escape(cell.text);
-      if (cell.value && is_best(table, r, c)) text = fmt::format("{}{}{}", style.before_best, text, style.after_best);
+      if (const auto rank = cell.value ? rank_of(table, r, c) : std::nullopt)
+        text = fmt::format(fmt::runtime(style.marks[*rank]), text);
       if (cell.spread) text += style.plus_minus + fixed(*cell.spread, decimals);
       line.push_back(std::move(text));
     }
@@ -82,12 +94,43 @@ std::string join(const Line& line, std::string_view separator) {
   return text;
 }
 
-void add_arrows(const Table& table, Line& titles, const char* up, const char* down) {
-  for (size_t c = 0; c < titles.size(); ++c) {
-    const Better better = table.columns[c].better;
-    if (better != Better::kNeither) titles[c] += better == Better::kHigher ? up : down;
-  }
+// How many columns from `first` on are in its group.
+size_t group_size(const Table& table, size_t first) {
+  size_t end = first;
+  while (end < table.columns.size() && table.columns[end].group == table.columns[first].group) ++end;
+  return end - first;
 }
+
+// Parts a table between its groups into tables that fit a page, of about equal widths.
+std::vector<Table> split_wide(const Table& table) {
+  constexpr size_t kMostFigures = 15;  // In a row; a spread counts as one.
+  check_shape(table);
+  const auto figures = [&](size_t first, size_t end) {
+    size_t count = 0;
+    for (size_t c = first; c < end; ++c) count += any_cell(table, c, &Cell::spread) ? 2 : 1;
+    return count;
+  };
+  const size_t columns = table.columns.size();
+  const size_t lead = columns > 0 && table.columns[0].group.empty() ? group_size(table, 0) : 0;
+  const size_t count = std::max<size_t>(1, (figures(lead, columns) + kMostFigures - 1) / kMostFigures);
+  std::vector<Table> parts;
+  for (size_t first = lead, end = lead; parts.empty() || first < columns; first = end) {
+    do {
+      end += group_size(table, end);
+    } while (end < columns && count * figures(first, end) < figures(lead, columns) &&
+             figures(first, end + group_size(table, end)) <= kMostFigures);
+    const auto keep_own_columns = [&](auto& line) {
+      line.resize(end);
+      line.erase(line.begin() + static_cast<ptrdiff_t>(lead), line.begin() + static_cast<ptrdiff_t>(first));
+    };
+    Table& part = parts.emplace_back(table);
+    keep_own_columns(part.columns);
+    std::for_each(part.rows.begin(), part.rows.end(), keep_own_columns);
+  }
+  return parts;
+}
+
+bool has_groups(const Table& table) { return !table.columns.empty() && !table.columns.back().group.empty(); }
 
 Line by_alignment(const Table& table, const char* text, const char* number) {
   Line line;
@@ -109,6 +152,7 @@ Cell mean_and_spread(std::span<const double> samples) {
 std::string to_text(const Table& table) {
   std::vector<Line> lines = render(table, {printable});
   for (size_t c = 0; c < table.columns.size(); ++c) {
+    lines[0][c] = printable(table.columns[c].title);
     size_t width = 0;
     for (const Line& line : lines) width = std::max(width, display_width(line[c]));
     const bool right = is_numeric(table, c);
@@ -141,9 +185,28 @@ std::string to_csv(const Table& table) {
   return text;
 }
 
+std::vector<std::map<std::string, std::string>> read_csv(const std::string& text) {
+  // A field, quoted or not, without the apostrophe that guards a formula; then the comma or the line break.
+  const std::regex field(R"re((?:"(?:'(?= *[-=+@]))?((?:[^"]|"")*)"|(?:'(?= *[-=+@]))?([^,\r\n]*))(,|\r?\n))re"),
+      quotes("\"\"");
+  std::vector<std::map<std::string, std::string>> rows;
+  Line titles, line;
+  for (std::sregex_iterator match(text.begin(), text.end(), field), end; match != end; ++match) {
+    line.push_back(std::regex_replace(match->str(1), quotes, "\"") + match->str(2));
+    if (match->str(3) == ",") continue;
+    if (line.size() == titles.size()) rows.emplace_back();
+    for (size_t c = 0; line.size() == titles.size() && c < line.size(); ++c) rows.back()[titles[c]] = line[c];
+    if (titles.empty()) titles = line;
+    line.clear();
+  }
+  return rows;
+}
+
 std::string to_markdown(const Table& table) {
-  std::vector<Line> lines = render(table, {.escape = escape_markdown, .before_best = "**", .after_best = "**"});
-  add_arrows(table, lines[0], " ↑", " ↓");
+  std::vector<Line> lines = render(table, {escape_markdown, {"**{}**", "*{}*"}});
+  for (size_t c = 0; c < table.columns.size(); ++c) {  // Markdown has no cells that span columns.
+    if (!table.columns[c].group.empty()) lines[0][c].insert(0, escape_markdown(table.columns[c].group) + "<br>");
+  }
   lines.insert(lines.begin() + 1, by_alignment(table, "---", "---:"));
   std::string text;
   for (const Line& line : lines) text += fmt::format("| {} |\n", join(line, " | "));
@@ -151,33 +214,70 @@ std::string to_markdown(const Table& table) {
 }
 
 std::string to_latex(const Table& table) {
-  std::vector<Line> lines = render(table, {escape_latex, R"( $\pm$ )", R"(\textbf{)", "}"});
-  for (size_t c = 0; c < table.columns.size(); ++c) {
-    if (!table.columns[c].latex.empty()) lines[0][c] = table.columns[c].latex;
+  const Style style{escape_latex,
+                    {R"(\textbf{{{}}})", R"(\underline{{{}}})"},
+                    {R"(\,$\uparrow$)", R"(\,$\downarrow$)"},
+                    R"(\,$\pm$\,)"};
+  std::string body, alignment;
+  for (const Table& part : split_wide(table)) {
+    alignment = std::max(alignment, join(by_alignment(part, "l", "c"), ""),
+                         [](auto& a, auto& b) { return a.size() < b.size(); });
+    body += body.empty() ? "\\toprule\n" : "\\midrule[\\heavyrulewidth]\n";
+    Line groups;
+    std::string rules;
+    for (size_t c = 0; has_groups(part) && c < part.columns.size(); c += group_size(part, c)) {
+      groups.push_back(
+          fmt::format(R"(\multicolumn{{{}}}{{c}}{{{}}})", group_size(part, c), escape_latex(part.columns[c].group)));
+      if (!part.columns[c].group.empty())
+        rules += fmt::format(R"(\cmidrule(lr){{{}-{}}})", c + 1, c + group_size(part, c));
+    }
+    if (has_groups(part)) body += fmt::format("{} \\\\\n{}\n", join(groups, " & "), rules);
+    const std::vector<Line> lines = render(part, style);
+    for (size_t i = 0; i < lines.size(); ++i) {
+      if (i == 1 || (i > 1 && !same_group(part, i - 2, i - 1))) body += "\\midrule\n";
+      body += join(lines[i], " & ") + " \\\\\n";
+    }
   }
-  add_arrows(table, lines[0], R"(\,$\uparrow$)", R"(\,$\downarrow$)");
-  std::string text = fmt::format("% Needs \\usepackage{{booktabs}}.\n\\begin{{tabular}}{{{}}}\n\\toprule\n",
-                                 join(by_alignment(table, "l", "r"), ""));
-  for (size_t i = 0; i < lines.size(); ++i) {
-    if (i == 1 || (i > 1 && !same_group(table, i - 2, i - 1))) text += "\\midrule\n";
-    text += join(lines[i], " & ") + " \\\\\n";
-  }
-  return text + "\\bottomrule\n\\end{tabular}\n";
+  return fmt::format(R"(% Needs \usepackage{{booktabs}}. With \usepackage{{graphicx}} it shrinks to fit the page.
+% The best figures are bold, and the second best underlined.
+{{\footnotesize\setlength{{\tabcolsep}}{{2.5pt}}%
+\expandafter\def\csname UTFviii@undefined@err\endcsname#1{{?}}% For letters that pdfLaTeX lacks.
+\sbox0{{%
+\begin{{tabular}}{{{}}}
+{}\bottomrule
+\end{{tabular}}}}%
+\ifdefined\resizebox
+  \ifdim\wd0>\linewidth \sbox0{{\resizebox{{\linewidth}}{{!}}{{\usebox0}}}}\fi
+  \ifdim\dimexpr\ht0+\dp0>0.9\textheight \sbox0{{\resizebox*{{!}}{{0.9\textheight}}{{\usebox0}}}}\fi
+\fi
+\noindent\usebox0}}%
+)",
+                     alignment, body);
 }
 
 std::string to_html(const Table& table) {
-  std::vector<Line> lines = render(table, {.escape = escape_xml, .before_best = "<b>", .after_best = "</b>"});
-  add_arrows(table, lines[0], " ↑", " ↓");
-  const Line classes = by_alignment(table, "", R"( class="number")");
-  std::string html = "<table>\n";
-  for (size_t i = 0; i < lines.size(); ++i) {
-    html += "<tr>";
-    for (size_t c = 0; c < lines[i].size(); ++c) {
-      html += fmt::format("<{0}{1}>{2}</{0}>", i == 0 ? "th" : "td", classes[c], lines[i][c]);
+  std::string html;
+  for (const Table& part : split_wide(table)) {
+    html += "<table>\n";
+    if (has_groups(part)) {
+      html += "<tr>";
+      for (size_t c = 0; c < part.columns.size(); c += group_size(part, c)) {
+        html += fmt::format(R"(<th colspan="{}">{}</th>)", group_size(part, c), escape_xml(part.columns[c].group));
+      }
+      html += "</tr>\n";
     }
-    html += "</tr>\n";
+    const std::vector<Line> lines = render(part, {escape_xml, {"<b>{}</b>", "<u>{}</u>"}});
+    const Line classes = by_alignment(part, "", R"( class="number")");
+    for (size_t i = 0; i < lines.size(); ++i) {
+      html += "<tr>";
+      for (size_t c = 0; c < lines[i].size(); ++c) {
+        html += fmt::format("<{0}{1}>{2}</{0}>", i == 0 ? "th" : "td", classes[c], lines[i][c]);
+      }
+      html += "</tr>\n";
+    }
+    html += "</table>\n";
   }
-  return html + "</table>\n";
+  return html;
 }
 
 }  // namespace fovea

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -11,9 +12,11 @@ enum class Better { kNeither, kHigher, kLower };
 
 struct Column {
   std::string title;
-  Better better = Better::kNeither;  // Decides which figure is marked as the best.
+  Better better = Better::kNeither;  // Decides which figures are marked as the best and the second best.
   int decimals = 4;
-  std::string latex;  // The title as LaTeX source, written as it is; empty for the escaped `title`.
+  std::string latex;    // The title as LaTeX source, written as it is; empty for the escaped `heading`.
+  std::string heading;  // The title in Markdown and HTML; empty for `title`.
+  std::string group;    // A title over this column and those of its neighbours that have the same.
 };
 
 // Text, a number, or a mean with its spread. Text may be anything: each format escapes it.
@@ -26,6 +29,7 @@ struct Cell {
   std::string text;
   std::optional<double> value;
   std::optional<double> spread;
+  bool ranked = true;  // Off for a figure that is only quoted, which is never marked and outranks none.
 };
 
 // The mean of the samples and, if there are several, their sample standard deviation.
@@ -41,7 +45,12 @@ struct Table {
 std::string to_text(const Table& table);  // Aligned, for a terminal.
 std::string to_csv(const Table& table);   // Full precision; a spread gets a column of its own.
 std::string to_markdown(const Table& table);
-std::string to_latex(const Table& table);  // A tabular that needs the booktabs package.
+
+// Reads back what `to_csv` wrote: for each row, its fields by their columns' titles.
+std::vector<std::map<std::string, std::string>> read_csv(const std::string& text);
+
+// These two set the groups of a wide table below one another, each time with the columns that come before them.
+std::string to_latex(const Table& table);  // Needs the booktabs package, and with graphicx shrinks to fit the page.
 std::string to_html(const Table& table);
 
 }  // namespace fovea

@@ -103,6 +103,59 @@ TEST_CASE("the usual folder names are found in any letter case, and others can b
   CHECK_THROWS_WITH(scan_data_set(folder / "absent"), Contains("does not exist"));
 }
 
+// Writes a photo or a mask at each path, by its extension, and gives the names of the pairs' files.
+std::vector<std::string> paired(const std::vector<std::string>& files, const std::string& set = "",
+                                Photos photos = Photos::kNeeded) {
+  const ScratchFolder folder;
+  for (const std::string& file : files) write_file(folder / file, png_file(box()), Durable::no);
+  const DataSet scanned = scan_data_set(folder / set, {}, photos);
+  require_no_problems(scanned);
+  std::vector<std::string> names;
+  for (const Pair& pair : scanned.pairs) {
+    for (const fs::path file : {pair.image, pair.mask})
+      names.push_back(file.lexically_normal().lexically_relative(folder.path()));
+  }
+  return names;
+}
+
+TEST_CASE("the layouts that tools export are paired") {
+  using Files = std::vector<std::string>;
+  for (const Files& files : {Files{"im/a.jpg", "gt/a.png"},
+                             {"JPEGImages/a.jpg", "SegmentationClass/a.png"},
+                             {"images/1.jpg", "masks/1_mask.png", "images/10.jpg", "masks/10_mask.png"},
+                             {"images/a_rgb.jpg", "masks/a_gt.png", "images/b_rgb.jpg", "masks/b_gt.png"},
+                             {"a.png", "a_mask.png", "b.png", "b_mask.png"},
+                             {"Imgs/a.jpg", "Imgs/a.png"},
+                             {"train/a_jpg.rf.0b.jpg", "train/a_jpg.rf.0b_mask.png"}}) {
+    CHECK(paired(files) == files);
+  }
+  CHECK(paired({"images/a.jpg", "masks/a.png", "labels/a.png"}) == Files{"images/a.jpg", "masks/a.png"});
+  CHECK_THROWS_WITH(paired({"images/1.jpg", "masks/10.png"}), Contains("1.jpg: a photo without a mask"));
+  CHECK_THROWS_WITH(paired({"images/cat.jpg", "masks/car.png"}), Contains("cat.jpg: a photo without a mask"));
+  CHECK_THROWS_WITH(paired({"train/a.jpg", "train/a_mask.png", "valid/b.jpg", "valid/b_mask.png"}),
+                    Contains("holds several data sets"));
+
+  const Files split = {"images/train/a.jpg", "labels/train/a.png", "images/val/b.jpg", "labels/val/b.png"};
+  for (const char* part : {"--images", "labels/train", "images/val"}) CHECK_THROWS_WITH(paired(split), Contains(part));
+  CHECK(paired(split, "images/val") == Files{split[2], split[3]});
+}
+
+TEST_CASE("a set for scoring maps needs no photos") {
+  using Files = std::vector<std::string>;
+  CHECK(paired({"GT/a.png"}, "", Photos::kOptional) == Files{"", "GT/a.png"});
+  CHECK(paired({"a.png", "a_edge.png"}, "", Photos::kOptional) == Files{"", "a.png", "", "a_edge.png"});
+  CHECK(paired({"images/a.jpg", "images/z.jpg", "GT/a.png", "GT/b.png"}, "", Photos::kOptional) ==
+        Files{"images/a.jpg", "GT/a.png", "", "GT/b.png"});
+  CHECK_THROWS_WITH(paired({"GT/a.png"}), Contains("has no folder of images"));
+}
+
+TEST_CASE("of many unpaired files, the first twenty are listed and all are counted") {
+  std::vector<std::string> files = {"masks/100.png"};
+  for (int i = 100; i < 126; ++i) files.push_back(fmt::format("images/{}.jpg", i));
+  CHECK_THROWS_WITH(paired(files), Contains("has 1 pair and 25 problems"));
+  CHECK_THROWS_WITH(paired(files), Contains("120.jpg: a photo without a mask\n  and 5 more"));
+}
+
 TEST_CASE("what systems and tools leave behind is ignored") {
   const Folder folder;
   folder.add("a");

@@ -100,6 +100,47 @@ TEST_CASE("masks without a foreground are counted") {
   CHECK(study.evaluate()[1].notes == std::vector<std::string>{"set: no foreground in 1 of 12 masks"});
 }
 
+TEST_CASE("maps that all carry one suffix are paired, and one that lies across its mask is not squashed") {
+  Study study;
+  for (const Pair& pair : study.masks.pairs)
+    fs::rename(study / "exact" / (pair.name + ".png"), study / "exact" / (pair.name + "_sal.png"));
+  CHECK(study.evaluate()[0].scores.max_f == Approx(1));
+  write_png(study.masks.pairs[0].mask, Image(30, 20, 1));
+  write_png(study / "exact/00000_sal.png", Image(20, 30, 1));
+  study.masks.pairs[0].image.clear();
+  CHECK_THROWS_WITH(study.evaluate(), Contains("00000_sal.png is 20 x 30, and its mask lies across it"));
+}
+
+TEST_CASE("new results take the place of earlier ones, plots included, but not of what the user has touched") {
+  const Study study;
+  std::vector<Evaluation> evaluations = study.evaluate();
+  const fs::path out = study / "out";
+  write_results(out, evaluations);
+  fs::copy(out / "set-pr.svg", out / "kept-pr.svg");
+  write_file(out / "set-f.svg", read_file(out / "set-f.svg").insert(5, " "));
+  for (Evaluation& evaluation : evaluations) evaluation.dataset = "other";
+  write_results(out, evaluations);
+  for (const char* name : {"kept-pr.svg", "set-f.svg", "other-pr.svg"}) CHECK(fs::exists(out / name));
+  for (const char* name : {"set-pr.svg", "set-e.svg", "set-roc.svg", "set-sm-mae.svg"})
+    CHECK_FALSE(fs::exists(out / name));
+
+  const std::string latex = read_file(out / "results.tex");
+  for (const std::string& edited : {"\\centering" + latex, latex + "\\caption{Ours}"}) {
+    write_file(out / "results.tex", edited);
+    CHECK_THROWS_WITH(write_results(out, evaluations), Contains("results.tex would be replaced"));
+  }
+
+  // As version 0.1 wrote them, with no checksum.
+  write_file(out / "results.tex", "% Needs \\usepackage{booktabs}.\n\\begin{tabular}{llrrrrrrrrrrrr}\n");
+  write_file(out / "results.md", "| method | dataset | images | mae ↓ | sm ↑ | max\\_f ↑ |\n");
+  for (const char* name : {"report.html", "other-pr.svg"}) {
+    const std::string text = read_file(out / name);
+    write_file(out / name, text.substr(0, text.rfind("\n<!--")));
+  }
+  write_results(out, evaluations);
+  CHECK(read_file(out / "results.tex") == latex);
+}
+
 TEST_CASE("the results hold every method, and names stay text in each file") {
   const Study study("=<b>\"x\",_\xff");
   std::vector<Evaluation> evaluations = study.evaluate();

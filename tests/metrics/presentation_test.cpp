@@ -8,6 +8,7 @@
 #include "fovea/metrics/report/escape.h"
 #include "fovea/metrics/report/feature_picture.h"
 #include "fovea/metrics/report/page.h"
+#include "fovea/metrics/report/score_table.h"
 
 namespace fovea {
 namespace {
@@ -22,12 +23,12 @@ Table ablation() {
           .group_column = 1};
 }
 
-TEST_CASE("a table marks the best of each group, and ties as printed") {
+TEST_CASE("a table marks the best and second best of each group, and ties as printed") {
   CHECK(to_markdown(ablation()) ==
         "| net | set | sm ↑ | mae ↓ |\n"
         "| --- | --- | ---: | ---: |\n"
         "| a\\_1 | X | **0.70** ± 0.20 | **0.3** |\n"
-        "| 写真 | X | 0.60 | **0.3** |\n"
+        "| 写真 | X | *0.60* | **0.3** |\n"
         "| c | Y | 0.90 |  |\n");
   CHECK(to_text(ablation()) ==
         "net   set           sm  mae\n"
@@ -35,12 +36,55 @@ TEST_CASE("a table marks the best of each group, and ties as printed") {
         "写真  X           0.60  0.3\n"
         "c     Y           0.90\n");
   const std::string latex = to_latex(ablation());
-  CHECK(holds(latex, "\\begin{tabular}{llrr}\n\\toprule\nnet & set & $S$\\,$\\uparrow$ &"));
-  CHECK(holds(latex, "a\\_1 & X & \\textbf{0.70} $\\pm$ 0.20 & \\textbf{0.3} \\\\\n"));
+  CHECK(holds(latex, "\\begin{tabular}{llcc}\n\\toprule\nnet & set & $S$\\,$\\uparrow$ &"));
+  CHECK(holds(latex, "a\\_1 & X & \\textbf{0.70}\\,$\\pm$\\,0.20 & \\textbf{0.3} \\\\\n"));
   CHECK(holds(latex, "\\midrule\nc & Y"));
   CHECK(to_csv(ablation()).starts_with("net,set,sm,sm_spread,mae\n"));
   CHECK(to_csv(ablation()).ends_with("写真,X,0.6,,0.29\nc,Y,0.9,,\n"));
   CHECK_THROWS_WITH(to_text({{{"one"}}, {{1.0, 2.0}}}), doctest::Contains("has a row of 2"));
+}
+
+TEST_CASE("a paper's table has a group of columns for each set, and ranks no quoted figure") {
+  Cell quoted(0.01);
+  quoted.ranked = false;
+  const std::array measures = {find_measure("mae"), find_measure("max-f")};
+  const std::vector<ScoreRow> rows = {{"a", "X&", {0.2, 0.7}},
+                                      {"b", "X&", {0.1, 0.7}},
+                                      {"c", "X&", {0.3, 0.6}},
+                                      {"paper", "X&", {quoted, {}}},
+                                      {"b", "<Y>", {0.4, 0.5}}};
+  const Table table = paper_table(rows, measures);
+  CHECK(holds(to_latex(table),
+              R"(\multicolumn{1}{c}{} & \multicolumn{2}{c}{X\&} & \multicolumn{2}{c}{\textless{}Y\textgreater{}} \\
+\cmidrule(lr){2-3}\cmidrule(lr){4-5}
+Method & MAE)"));
+  CHECK(holds(to_latex(table), R"(a & \underline{0.2000} & \textbf{0.7000} & - & - \\
+b & \textbf{0.1000} & \textbf{0.7000} & 0.4000 & 0.5000 \\
+c & 0.3000 & \underline{0.6000} & - & - \\
+paper & 0.0100 &  & - & - \\
+)"));
+  CHECK(holds(to_html(table), R"(<th colspan="2">X&amp;</th><th colspan="2">&lt;Y&gt;</th>)"));
+  CHECK(
+      holds(to_html(table), R"(<tr><td>a</td><td class="number"><u>0.2000</u></td><td class="number"><b>0.7000</b>)"));
+}
+
+TEST_CASE("a table too wide for a page is parted evenly between its sets") {
+  std::vector<ScoreRow> rows;
+  for (const char* set : {"A", "B", "C", "D", "E", "F"}) rows.push_back({"net", set, {1.0 * set[0], 0.0, 0.0}});
+  const auto measures = std::span(kMeasures).first(3);
+  const std::string six = to_latex(paper_table(rows, measures));
+  CHECK(holds(six, "{tabular}{lccccccccc}"));
+  CHECK(holds(
+      six,
+      "net & 68.0000 & 0.0000 & 0.0000 & 69.0000 & 0.0000 & 0.0000 & 70.0000 & 0.0000 & 0.0000 \\\\\n\\bottomrule"));
+  CHECK(holds(to_latex(paper_table(std::span(rows).first(5), measures)), "{tabular}{l" + std::string(15, 'c') + "}"));
+}
+
+TEST_CASE("CSV is read back as it was written") {
+  const auto rows = read_csv(to_csv({{{"set"}, {"sm"}}, {{"=a,\"b\"", 0.1}, {"-c", {}}, {"'d", 2.0}}}));
+  using Row = std::map<std::string, std::string>;
+  CHECK(rows == std::vector<Row>{
+                    {{"set", "=a,\"b\""}, {"sm", "0.1"}}, {{"set", "-c"}, {"sm", ""}}, {{"set", "'d"}, {"sm", "2"}}});
 }
 
 TEST_CASE("text stays text in every format") {

@@ -1,0 +1,91 @@
+#include "fovea/apps/experiment_file.h"
+
+#include <algorithm>
+#include <cctype>
+
+#include "fovea/base/config_file.h"
+#include "fovea/base/text.h"
+#include "fovea/training/identity.h"
+
+namespace fovea {
+namespace {
+
+// Removes a key from a table.
+template <typename Map>
+typename Map::mapped_type take(Map& map, const std::string& key) {
+  auto entry = map.extract(key);
+  return entry.empty() ? typename Map::mapped_type{} : std::move(entry.mapped());
+}
+
+void read_published(const ConfigTable& sets, Variant& variant) {
+  for (const auto& [set, tables] : sets.tables) {
+    for (const auto& [key, texts] : tables[0].values) {
+      double& score = variant.published[slug(set)][std::string(find_measure(key).key)];
+      apply_assignments({{key, &score}}, {{key, texts}});
+    }
+  }
+}
+
+void require_new(const Variant& variant, const std::vector<Variant>& others) {
+  for (const Variant& other : others) {
+    if (slug(other.name) == slug(variant.name)) {
+      throw UsageError(fmt::format("the variants '{}' and '{}' would share a folder", other.name, variant.name));
+    }
+    if (other.options && variant.options && config_text(*other.options) == config_text(*variant.options)) {
+      throw UsageError(fmt::format("the variants '{}' and '{}' would be the same run; --only leaves some out",
+                                   other.name, variant.name));
+    }
+  }
+}
+
+}  // namespace
+
+Experiment read_experiment(const std::filesystem::path& file, const std::string& only, const Assignments& flags) {
+  ConfigTable top = read_config_table(file);
+  Experiment experiment;
+  for (const std::string& key : take(top.values, "measures")) experiment.measures.push_back(find_measure(key));
+  if (experiment.measures.empty()) experiment.measures.assign(kMeasures.begin(), kMeasures.end());
+  std::vector<ConfigTable> tables = take(top.tables, "variant");
+  TrainOptions scratch;
+  const Assignments shared = checked_values(top, scratch.settings(), file);
+
+  std::vector<Variant>& variants = experiment.variants;
+  for (ConfigTable& table : tables) {
+    const std::vector<std::string> name = take(table.values, "name");
+    if (name.size() != 1 || slug(name[0]).empty()) throw UsageError(file.string() + ": a variant has no name");
+    Variant variant{name[0]};
+    for (const ConfigTable& sets : take(table.tables, "published")) read_published(sets, variant);
+    bool is_fallback = false;
+    const Settings own_settings{{"fallback", &is_fallback}};
+    apply_assignments(own_settings, take_assignments(own_settings, table.values));
+    const Assignments own = checked_values(table, scratch.settings(), file);
+    if (is_fallback && !variants.empty() && variants.back().options) {
+      variants.back().fallback = variant.name;
+    } else if (lower_case(variant.name).find(lower_case(only)) != std::string::npos) {
+      variant.options = TrainOptions::from(overlay(overlay(shared, own), flags));
+      variant.options->model.validate();
+    }
+    require_new(variant, variants);
+    variants.push_back(std::move(variant));
+  }
+  if (std::none_of(variants.begin(), variants.end(),
+                   [](const Variant& variant) { return variant.options.has_value(); })) {
+    throw UsageError(
+        fmt::format("{} has no [[variant]]{}", file.string(), only.empty() ? "" : " whose name holds '" + only + "'"));
+  }
+  return experiment;
+}
+
+std::string slug(const std::string& name) {
+  std::string text;
+  for (const char letter : lower_case(name)) {
+    if (std::isalnum(static_cast<unsigned char>(letter)) || static_cast<unsigned char>(letter) > 127) {
+      text += letter;
+    } else if (!text.empty() && text.back() != '-') {
+      text += '-';
+    }
+  }
+  return text.substr(0, text.find_last_not_of('-') + 1);
+}
+
+}  // namespace fovea
