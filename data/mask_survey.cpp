@@ -135,6 +135,10 @@ Verdict judge_levels(const Masks& masks, const ColourUses& all) {
   });
   if (4 * numbers_beside_white > masks.size()) return {.problem = "255 may be a class, or mark what has no class"};
 
+  if (2 * total_near(all, kBlack, kDark).border_pixels < total(all).border_pixels) {
+    return {.doubt = "their borders are more white than black. Say which is the object: --foreground white or black"};
+  }
+
   const size_t numbered = count_masks(masks, [](const ColourUses& mask) {
     return mask.size() > 1 && total_near(mask, kBlack, kSmallLabelsBelow - 1).pixels == total(mask).pixels;
   });

@@ -137,6 +137,12 @@ TEST_CASE("ambiguous masks are refused with their values, and --foreground settl
                     Contains("no one value fills their borders"));
 }
 
+TEST_CASE("masks that may be black on white, with an object that fills much of the frame, are not trained on unasked") {
+  Image portrait(kWidth, kHeight, 1, 255);
+  std::fill(portrait.at(0, 32), portrait.at(kWidth, kHeight - 1), 0);
+  CHECK_THROWS_WITH(Set({png_file(portrait)}).checked(), Contains("more white than black"));
+}
+
 TEST_CASE("--foreground spares the ordinary sets beside the one that it was given for") {
   const Set inverted({grey_png({kWhite, kBlack})}), ordinary({png_file(first_box())});
   for (const char* foreground : {"black", "0"}) {
