@@ -10,7 +10,7 @@ endforeach()
 add_test(NAME examples COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run ${CMAKE_CURRENT_BINARY_DIR} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 
 # The C++ snippets of a page of the manual continue one another, so together they make a program, which is run too.
-foreach(page library adding-an-op)
+foreach(page library adding-an-op architecture)
   set(source ${PROJECT_SOURCE_DIR}/docs/${page}.md)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
   file(READ ${source} text)
@@ -27,7 +27,7 @@ foreach(page library adding-an-op)
   target_link_libraries(snippets_${page} PRIVATE fovea::fovea)
   target_compile_options(snippets_${page} PRIVATE -O0 -Wno-unused-variable)
   set_target_properties(snippets_${page} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-  if(FOVEA_ONNX)  # Both pages export.
+  if(FOVEA_ONNX)  # Two of the pages export.
     add_test(NAME snippets_${page} COMMAND snippets_${page})
   endif()
 endforeach()

@@ -98,6 +98,17 @@ TEST_CASE("more ranks than samples in a batch are refused" * doctest::skip(kWith
   CHECK_HOLDS(job.errors(), "2 ranks are more than the 1 sample of a batch");
 }
 
+TEST_CASE("ranks whose launcher MPI does not know are refused, and do not each train alone" *
+          doctest::skip(kWithoutMpi)) {
+  TinyRun run;
+  const std::vector<std::string> foreign = {"/usr/bin/env", "PMI_SIZE=2", "OMPI_MCA_ess_singleton_isolated=1",
+                                            "OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self"};
+  Process job(foreign + run.command("run"));
+  CHECK(job.wait() == 1);
+  CHECK_HOLDS(job.errors(), "2 ranks were started, but MPI finds 1");
+  CHECK_FALSE(fs::exists(run.folder / "run"));
+}
+
 TEST_CASE("a rank that dies or is stopped ends the job, with its checkpoint whole" * doctest::skip(kWithoutMpi)) {
   for (const int signal : {SIGKILL, SIGTERM}) {
     TinyRun run;
