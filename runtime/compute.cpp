@@ -45,7 +45,7 @@ void require_batch_fits(int batch, const std::function<void(int)>& prepare) {
     }
   }
   if (!shortage) return;
-  if (trial == 0) fail("{}. Not even a batch of 1 fits: try a smaller --size or backbone", *shortage);
+  if (trial == 0) fail("{}. Not even a batch of 1 fits: try a smaller --size or network", *shortage);
   fail("{}. A batch of {} does not fit, but --batch {} does", *shortage, batch, trial);
 }
 

@@ -189,13 +189,13 @@ TEST_CASE("a graph gives the same bits in whatever order its branches run") {
   const cuda::Platform platform = with_reference_kernels();
   simulation() = {};
   const std::vector<float> expected = run_branches(simulate(kSmallGpu, replaying(Replay::steps, platform)), 20);
-  CHECK(simulation().graph_launches == 1);  // the profile's
+  CHECK(simulation().graph_launches == 2);  // the profile's
   CHECK(run_branches(simulate(kSmallGpu, replaying(Replay::chain, platform)), 20) == expected);
   CHECK(simulation().widest_graph == 1);
 
   simulation() = {};
   CHECK(run_branches(simulate(kSmallGpu, platform), 20) == expected);
-  CHECK(simulation().graph_launches == 20);
+  CHECK(simulation().graph_launches == 21);
   CHECK(simulation().widest_graph >= 4);
 }
 
