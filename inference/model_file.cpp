@@ -91,6 +91,16 @@ Assignments saved_model_flags(const Safetensors& file) {
   return assignments_of(spec.settings());
 }
 
+void require_saved_flags(const Safetensors& file, ModelSpec spec, const std::set<std::string>& may_differ) {
+  const Assignments saved = saved_model_flags(file);
+  for (const Setting& setting : spec.settings()) {
+    const std::string& name = setting.name;
+    if (saved.empty() || may_differ.contains(name) || saved.at(name)[0] == setting.text()) continue;
+    fail("{} was trained with {} = {}, not {}; it needs no model flags", file.source, name, saved.at(name)[0],
+         setting.text());
+  }
+}
+
 std::filesystem::path locate_model(const std::filesystem::path& path) {
   if (path == kReadyModel) return "/proc/self/exe";
   if (!std::filesystem::is_directory(path)) return path;
@@ -129,13 +139,7 @@ Model load_model(const std::filesystem::path& path, Device device, const Assignm
   const Assignments saved = saved_model_flags(file);
   ModelSpec& spec = asked.spec;
   apply_assignments(asked.settings(), overlay(saved, flags));
-  for (const Setting& setting : spec.settings()) {
-    if (saved.empty() || setting.name == "size" || setting.name == "drop-path") continue;
-    if (const std::string& held = saved.at(setting.name)[0]; setting.text() != held) {
-      fail("{} was trained with {} = {}, not {}; it needs no model flags", file.source, setting.name, held,
-           setting.text());
-    }
-  }
+  require_saved_flags(file, spec, {"size", "drop-path"});
   spec.validate();
 
   const DeviceScope on(device);

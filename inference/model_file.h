@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <set>
 
 #include "fovea/base/console.h"
 #include "fovea/base/settings.h"
@@ -36,6 +37,8 @@ void check_format_version(const Safetensors& file);
 
 // The model flags that a file's metadata holds: none if it was saved from PyTorch. Fails if they are damaged.
 Assignments saved_model_flags(const Safetensors& file);
+// Fails if `spec` contradicts them. The tensors' shapes would not always show it: they fit any stem stride.
+void require_saved_flags(const Safetensors& file, ModelSpec spec, const std::set<std::string>& may_differ);
 
 struct Model {
   std::shared_ptr<const Network> network;

@@ -196,9 +196,8 @@ void RunMonitor::fail_diverged(const std::string& sign) {
 }
 
 void RunMonitor::take_snapshot() {
-  NamedTensors all = run_.step->state();
-  for (const NamedTensors& more : {scorer_.state(), history_.tensors()})
-    all.insert(all.end(), more.begin(), more.end());
+  NamedTensors all = scorer_.checkpointed_state();
+  for (const NamedTensor& named : history_.tensors()) all.push_back(named);
   snapshot_.retake(all);
   identity_["kernel_choices"] = backend_for(run_.compute.device).kernel_choices();
   for (const auto& [key, value] : history_.metadata()) identity_[key] = value;

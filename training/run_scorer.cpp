@@ -42,7 +42,11 @@ RunScorer::RunScorer(const Run& run, std::vector<DataSet> sets, const DataSet& t
   }
 }
 
-NamedTensors RunScorer::state() const { return best_ ? with_prefix("best.", best_->state()) : NamedTensors{}; }
+NamedTensors RunScorer::checkpointed_state() const {
+  NamedTensors all = best_ ? with_prefix("best.", best_->state()) : NamedTensors{};
+  for (const NamedTensor& named : run_.step->state()) all.push_back(named);
+  return all;
+}
 
 bool RunScorer::weights_can_predict() {
   if (scored_ != run_.network) {

@@ -15,8 +15,8 @@ class RunScorer {
   // `sets` may begin with the one named kHeldOut. Samples come from the first, or else from `training`.
   RunScorer(const Run& run, std::vector<DataSet> sets, const DataSet& training);
 
-  // The best epoch's weights, with the prefix "best."; nothing without held-out pairs.
-  NamedTensors state() const;
+  // The training step's state and, with held-out pairs, the best epoch's weights under the prefix "best.".
+  NamedTensors checkpointed_state() const;
 
   // Whether the weights pass `can_predict`, and so does their moving average if there is one.
   bool weights_can_predict();

@@ -9,7 +9,6 @@
 #include "fovea/base/text.h"
 #include "fovea/compiler/assign.h"
 #include "fovea/data/training_data.h"
-#include "fovea/inference/scoring.h"
 #include "fovea/metrics/results.h"
 #include "fovea/runtime/ranks.h"
 #include "fovea/runtime/runtime.h"
@@ -24,31 +23,22 @@ constexpr int64_t kPrefetchedSteps = 2;
 
 using SeededMaker = std::function<std::unique_ptr<Network>(uint64_t seed)>;
 
-void load_init(const Run& run) {
-  const Safetensors file = read_weights(run.options.init, run.options.backbone_weights, run.console);
-  ModelSpec spec = run.options.model;
-  const Assignments saved = spec.config.model == kCustomModel ? Assignments{} : saved_model_flags(file);
-  // Shapes alone would not show every difference: weights fit another stem stride too.
-  for (const Setting& setting : spec.settings()) {
-    const bool may_change = setting.name == "size" || setting.name == "drop-path" || setting.name == "freeze";
-    if (may_change || saved.empty() || saved.at(setting.name)[0] == setting.text()) continue;
-    throw UsageError(fmt::format("{} was trained with {} = {}, not {}", file.source, setting.name,
-                                 saved.at(setting.name)[0], setting.text()));
-  }
-  run.network->load(file);
-}
-
 void load_initial_weights(const Run& run) {
   const TrainOptions& options = run.options;
-  if (!options.init.empty()) return load_init(run);
+  const bool is_listed = options.model.config.model != kCustomModel;
+  if (!options.init.empty()) {
+    const Safetensors file = read_weights(options.init, options.backbone_weights, run.console);
+    if (is_listed) require_saved_flags(file, options.model, {"size", "drop-path", "freeze"});
+    return run.network->load(file);
+  }
   const Backbone* backbone = run.network->backbone();
   if (options.backbone_weights == "none") {
-    if (backbone && backbone->parameters().empty())
+    if (backbone && backbone->parameters().empty()) {
       run.console.note("The backbone is frozen at random weights; --no-freeze would train it");
+    }
     return;
   }
-  const bool has_backbone =
-      backbone || (options.model.config.model != kCustomModel && options.model.config.has_backbone());
+  const bool has_backbone = backbone || (is_listed && options.model.config.has_backbone());
   if (options.backbone_weights.empty() && !has_backbone) return;
   if (!backbone) throw UsageError("this network cannot take backbone weights, since it does not override `backbone()`");
   std::filesystem::path file;
@@ -189,15 +179,6 @@ int64_t run_steps(const Run& run, const Job& job, Sampler& sampler, TrainingData
   return run.total_steps;
 }
 
-// Loads the checkpoint into the run and the scorer, and gives its history.
-History restore(const Run& run, const RunScorer& scorer, Checkpoint checkpoint) {
-  NamedTensors state = run.step->state();
-  for (const NamedTensor& named : scorer.state()) state.push_back(named);
-  load_state(state, checkpoint.file);
-  backend_for(run.compute.device).restore_kernel_choices(checkpoint.file.metadata["kernel_choices"]);
-  return std::move(checkpoint.history);
-}
-
 // A run whose checkpoint was deleted cannot go on. If it had reached its end, its model is scored and no file changes.
 TrainResult score_finished_run(const Run& run, const RunData& data, const Metadata& identity, RunScorer& scorer) {
   Metadata saved = RunFolder::read_metadata(run.options.out);
@@ -266,7 +247,10 @@ TrainResult train_network(TrainOptions options, const SeededMaker& make) {
     scorer.emplace(run, sets, data->set());
     if (checkpoint) {
       check_continues(run, run_data, identity, *checkpoint);
-      history = restore(run, *scorer, *std::exchange(checkpoint, {}));
+      load_state(scorer->checkpointed_state(), checkpoint->file);
+      backend_for(run.compute.device).restore_kernel_choices(checkpoint->file.metadata["kernel_choices"]);
+      history = std::move(checkpoint->history);
+      checkpoint.reset();
     } else if (resumes) {
       finished = score_finished_run(run, run_data, identity, *scorer);
     }

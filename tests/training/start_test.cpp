@@ -8,6 +8,8 @@
 namespace fovea::testing {
 namespace {
 
+std::string executable(const std::string& name) { return FOVEA_BIN_DIR "/fovea-" + name; }
+
 struct OneLevel final : Backbone {
   explicit OneLevel(const ModulePath& at) : Backbone(at), conv(at / "conv", 3, 1) { widths_ = {1}; }
   Tensors forward(const Tensor& image) const override { return {conv(image)}; }
@@ -68,8 +70,8 @@ TEST_CASE("fovea-train does not repeat the run of a user's network as PASNet") {
   run.options.backbone_weights = "none";
   train(run.options);
   for (const std::string name : {"custom", "listed"}) {
-    Process process({FOVEA_BIN_DIR "/fovea-train", "--config", run.folder / name / "config.toml", "--backbone-weights",
-                     "none", "--out", run.folder / "again"});
+    Process process({executable("train"), "--config", run.folder / name / "config.toml", "--backbone-weights", "none",
+                     "--out", run.folder / "again"});
     CHECK(process.wait() == 2);
     CHECK_HOLDS(process.errors(), "not '" + name + "'");
   }
@@ -112,8 +114,7 @@ TEST_CASE("fovea-export refuses a model whose weights are finite but whose outpu
     if (name.starts_with("heads.0.")) assign(tensor, full({tensor.shape()}, std::numeric_limits<float>::max()));
   }
   Snapshot(state).save(folder / "model.safetensors", model_metadata(spec));
-  Process process(
-      {FOVEA_BIN_DIR "/fovea-export", "--weights", folder / "model.safetensors", "--out", folder / "m.onnx"});
+  Process process({executable("export"), "--weights", folder / "model.safetensors", "--out", folder / "m.onnx"});
   CHECK(process.wait() == 1);
   CHECK_HOLDS(process.errors(), "output is not finite");
   CHECK_FALSE(fs::exists(folder / "m.onnx"));
@@ -121,7 +122,7 @@ TEST_CASE("fovea-export refuses a model whose weights are finite but whose outpu
 
 TEST_CASE("every executable takes --quiet") {
   for (const std::string program : {"train", "eval", "predict", "export", "bench", "experiment", "report"}) {
-    Process process({FOVEA_BIN_DIR "/fovea-" + program, "--help"});
+    Process process({executable(program), "--help"});
     CHECK(process.wait() == 0);
     CHECK_HOLDS(process.output(), "--quiet");
   }
@@ -131,8 +132,8 @@ TEST_CASE("control characters in file names reach neither standard error nor sta
   TinyRun run;
   run.train("run");
   const std::string name = "a\x1b]0;title\a\r";
-  Process good({FOVEA_BIN_DIR "/fovea-report", run.folder / "run", "--out", run.folder / name, "--quiet"});
-  Process bad({FOVEA_BIN_DIR "/fovea-report", run.folder / (name + "x"), "--out", run.folder / "both"});
+  Process good({executable("report"), run.folder / "run", "--out", run.folder / name, "--quiet"});
+  Process bad({executable("report"), run.folder / (name + "x"), "--out", run.folder / "both"});
   CHECK(good.wait() == 0);
   CHECK(bad.wait() == 1);
   for (const std::string& text : {good.output(), bad.errors()}) CHECK_HOLDS(text, "a\uFFFD]0;title\uFFFD\uFFFD");
