@@ -90,8 +90,10 @@ int run_command(int argc, char** argv, const Command& command, const std::functi
 
 Console command_console() { return {quiet}; }
 
-void print_result(const std::string& text) {
-  if (std::fputs(printable_lines(text).c_str(), stdout) < 0 || std::fflush(stdout) != 0 ||
+void print_result(const std::string& text) { write_standard_output(printable_lines(text)); }
+
+void write_standard_output(std::string_view bytes) {
+  if (std::fwrite(bytes.data(), 1, bytes.size(), stdout) != bytes.size() || std::fflush(stdout) != 0 ||
       !writes_succeeded(STDOUT_FILENO)) {
     fail("cannot write to standard output: {}", std::strerror(errno));
   }

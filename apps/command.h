@@ -27,5 +27,7 @@ Console command_console();
 
 // Writes text to standard output, without control characters. Fails if that cannot be written.
 void print_result(const std::string& text);
+// The same for bytes that are no text, and must stay as they are.
+void write_standard_output(std::string_view bytes);
 
 }  // namespace fovea

@@ -1,21 +1,22 @@
 #include "fovea/apps/predict_files.h"
 
-#include "fovea/apps/prediction_files.h"
+#include <algorithm>
+#include <future>
+#include <optional>
+
+#include "fovea/apps/prediction_job.h"
 #include "fovea/base/console.h"
+#include "fovea/base/workers.h"
 #include "fovea/data/augment.h"
-#include "fovea/data/image/saliency.h"
 #include "fovea/metrics/report/feature_picture.h"
+#include "fovea/runtime/runtime.h"
 
 namespace fovea {
 namespace {
 
 namespace fs = std::filesystem;
 
-std::optional<Colour> background_of(const PredictOptions& options) try {
-  return options.background.empty() ? std::nullopt : std::optional(parse_colour(options.background));
-} catch (const Error& error) {
-  throw UsageError(error.what());
-}
+using Progress = std::function<void(size_t done)>;
 
 // Draws what one module gives for a photo.
 class FeatureWriter {
@@ -45,17 +46,54 @@ class FeatureWriter {
   Compiled program_;
 };
 
+// A photo for each thread, from `first` on.
+std::vector<Photo> read_group(PredictionJob& job, size_t first) {
+  std::vector<Photo> photos(std::min<size_t>(thread_count(), job.size() - first));
+  for_each_task(photos.size(), 0, [&](size_t i) { photos[i] = job.read(first + i); });
+  return photos;
+}
+
+// A cut-out needs its photo before, between and after the network's two passes, so photos stay in memory, a group at a
+// time. `photos` is the first group.
+void write_cut_outs(PredictionJob& job, Predictor& predictor, std::vector<Photo> photos, const Progress& progress) {
+  for (size_t first = 0; first < job.size(); progress(first)) {
+    if (first > 0) photos = read_group(job, first);
+    std::vector<ObjectView> views(photos.size());
+    for (size_t i = 0; i < photos.size(); ++i) {
+      if (!photos[i].rgb.empty()) views[i] = predictor.view_object(photos[i].rgb);
+    }
+    const int threads_each = std::max<int>(1, thread_count() / photos.size());
+    for_each_task(photos.size(), 0, [&](size_t i) {
+      job.attempt(first + i, [&] {
+        job.write(first + i, cut_out(photos[i], views[i], job.cut_out_options(), threads_each), photos[i].tags);
+      });
+    });
+    first += photos.size();
+    photos.clear();
+  }
+}
+
+void write_maps(PredictionJob& job, Predictor& predictor, std::vector<Photo> first_group, const Progress& progress) {
+  predictor.for_each(
+      job.size(), [&](size_t i) { return i < first_group.size() ? std::move(first_group[i].rgb) : job.read(i).rgb; },
+      [&](size_t i, const Image& map) { job.attempt(i, [&] { job.write(i, map); }); }, progress);
+}
+
 }  // namespace
 
 Settings PredictOptions::settings() {
   const Settings own = {
-      {"weights", &weights, "FILE", "A model.safetensors, or a run's folder"},
-      {"inputs", &inputs, "IMAGE_OR_DIR", "Photos, and folders of photos"},
-      {"out", &out, "DIR", "Gets <stem>.png for each photo"},
-      {"cutout", &cutout, "", "Write the photo with its map as alpha, in place of the map"},
-      {"background", &background, "COLOUR", "Lay the cut-out over white, black, #rrggbb or r,g,b"},
+      {"weights", &weights, "FILE", "A model.safetensors, a run's folder, or the model that comes with Fovea"},
+      {"inputs", &inputs, "IMAGE_OR_DIR", "Photos, folders of photos, or - for standard input"},
+      {"out", &out, "DIR_OR_FILE", "A folder; or for one photo a .png, .webp or .jpg file, or - for standard output"},
+      {"format", &format, "png|webp|jpg|jpeg", "Of the outputs in a folder or on standard output (default png)"},
+      {"cutout", &cutout, "", "Write the photo without its background, in place of the map"},
+      {"background", &background, "COLOUR_OR_IMAGE",
+       "Lay the cut-out over a picture, or a colour: white, #rrggbb, r,g,b"},
+      {"crop", &crop, "", "Crop the cut-out to its object"},
+      {"margin", &margin, "SHARE", "What --crop leaves on each side, as a share of the object's longer side"},
       {"features", &features, "MODULE", "Also draw this module's feature maps, in DIR/MODULE/{mean,channels}/"},
-      {"batch", &batch, "N", "Photos in one run of the network; 0 for what suits the device", 0, 1 << 12},
+      {"batch", &batch, "N", "Maps in one run of the network; 0 for what suits the device", 0, 1 << 12},
       {"quiet", &quiet, "", "Print no progress and no notes"},
   };
   return own + compute.settings();
@@ -63,58 +101,24 @@ Settings PredictOptions::settings() {
 
 PredictResult predict_files(const PredictOptions& options, const Assignments& model_flags) {
   const Console console{options.quiet};
-  const std::optional<Colour> background = background_of(options);
-  const std::vector<PredictionFile> files = list_predictions(options.inputs, options.out);
+  PredictionJob job(options, model_flags);
   const Compute compute = choose_compute(options.compute);
-  const Model model = load_model(options.weights, compute.device, model_flags);
+  if (job.size() == 0) return job.result();
+  auto first_group = std::async(std::launch::async, [&] { return read_group(job, 0); });  // While the model loads.
+  const Model model = load_model(options.weights, compute.device, model_flags, console);
   Predictor predictor(model.network, model.spec.size, compute.dtype, options.batch);
   console.note("Predicting on " + to_string(compute));
 
   std::optional<FeatureWriter> features;
-  std::vector<PredictionFile> means, channels;
-  if (!options.features.empty()) {
-    features.emplace(predictor, options.features);
-    means = list_predictions(options.inputs, options.out / options.features / "mean");
-    channels = list_predictions(options.inputs, options.out / options.features / "channels");
-    for (const char* kind : {"mean", "channels"}) fs::create_directories(options.out / options.features / kind);
+  if (!options.features.empty()) features.emplace(predictor, options.features);
+  ProgressBar bar(console, job.size());
+  const auto write_all = job.wants_cut_outs() ? write_cut_outs : write_maps;
+  write_all(job, predictor, first_group.get(),
+            [&](size_t done) { bar.update(done, fmt::format("{}/{}", done, job.size())); });
+  for (size_t i = 0; features && i < job.size(); ++i) {
+    job.attempt(i, [&] { features->write(job.read(i).rgb, job.file(i).features[0], job.file(i).features[1]); });
   }
-  fs::create_directories(options.out);
-
-  std::vector<char> failed(files.size());
-  const auto attempt = [&](size_t i, const auto& work) {
-    try {
-      work();
-    } catch (const Error& error) {
-      failed[i] = 1;
-      Console{}.note(error.what());
-    }
-  };
-  ProgressBar bar(console, files.size());
-  predictor.for_each(
-      files.size(),
-      [&](size_t i) {
-        Image rgb;
-        attempt(i, [&] { rgb = read_photo(files[i].input).rgb; });
-        return rgb;
-      },
-      [&](size_t i, const Image& map) {
-        // Decoding again costs far less than encoding the cut-out, and no large photo waits in memory.
-        const bool cut = options.cutout || background;
-        attempt(i, [&] {
-          cut ? write_png(files[i].output, cut_out(read_photo(files[i].input), map, background))
-              : write_png(files[i].output, map);
-        });
-      },
-      [&](size_t done) { bar.update(done, fmt::format("{}/{}", done, files.size())); });
-
-  PredictResult result;
-  for (size_t i = 0; i < files.size(); ++i) {
-    if (features && !failed[i]) {
-      attempt(i, [&] { features->write(read_photo(files[i].input).rgb, means[i].output, channels[i].output); });
-    }
-    ++(failed[i] ? result.failed : result.written);
-  }
-  return result;
+  return job.result();
 }
 
 }  // namespace fovea

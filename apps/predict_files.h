@@ -7,12 +7,15 @@
 namespace fovea {
 
 struct PredictOptions {
-  std::filesystem::path weights;
+  std::filesystem::path weights = kReadyModel;
   Paths inputs;  // photos, and folders of them
   std::filesystem::path out;
+  std::string format;  // empty for PNG, or for the format that `out` names
   bool cutout = false;
-  std::string background;  // a colour; it implies `cutout`
-  std::string features;    // a module's path
+  std::string background;  // a colour or a picture's path; it implies `cutout`
+  bool crop = false;       // it implies `cutout`
+  double margin = CutOutOptions().margin;
+  std::string features;  // a module's path
   int batch = 0;
   ComputeOptions compute;
   bool quiet = false;
@@ -22,10 +25,11 @@ struct PredictOptions {
 
 struct PredictResult {
   size_t written = 0;
+  size_t up_to_date = 0;
   size_t failed = 0;  // each was named on standard error
 };
 
-// Writes out/<stem>.png for each photo. One that cannot be read or written does not stop the others.
+// Writes each output that is missing or out of date. A photo that cannot be read or written does not stop the others.
 PredictResult predict_files(const PredictOptions& options, const Assignments& model_flags = {});
 
 }  // namespace fovea

@@ -6,9 +6,9 @@
 #include <optional>
 #include <set>
 
-#include "fovea/base/error.h"
+#include "fovea/apps/stamp.h"
+#include "fovea/base/settings.h"
 #include "fovea/base/text.h"
-#include "fovea/data/image/image_file.h"
 #include "fovea/data/listing.h"
 
 namespace fovea {
@@ -16,61 +16,110 @@ namespace {
 
 namespace fs = std::filesystem;
 
-using FileIdentity = std::pair<dev_t, ino_t>;
+using FileIdentity = std::optional<std::pair<dev_t, ino_t>>;
 
 // The same for all of a file's names, through links and on a disk that ignores letter case.
-std::optional<FileIdentity> identity_of(const std::string& path) {
+FileIdentity identity_of(const fs::path& path) {
   struct stat status {};
   if (stat(path.c_str(), &status) != 0) return {};
-  return FileIdentity{status.st_dev, status.st_ino};
+  return std::pair{status.st_dev, status.st_ino};
+}
+
+// Adds the photos in and below a folder, each with its path from the top folder as its stem. Folders in `avoided` are
+// left out: the output folder, and those above this one, to which a link may lead back.
+void find_photos(const fs::path& folder, const fs::path& from_top, std::set<FileIdentity> avoided,
+                 std::vector<ImageFile>& photos, std::vector<std::string>& passed_over) {
+  avoided.insert(identity_of(folder));
+  std::error_code error;
+  const fs::directory_iterator entries(folder, error);
+  if (error) photos.push_back({from_top / "", folder});
+  for (const fs::path& path : entries) {
+    const bool hidden = path.filename().string().starts_with('.');
+    if (fs::is_directory(path, error)) {
+      if (hidden || avoided.contains(identity_of(path))) continue;
+      find_photos(path, from_top / path.filename(), avoided, photos, passed_over);
+    } else if (!hidden && has_image_extension(path)) {
+      photos.push_back({from_top / path.stem(), path});
+    } else {
+      passed_over.push_back(path);
+    }
+  }
+}
+
+// Why whatever is at an output's place must stay, or nothing.
+std::string reason_to_keep(const fs::path& output, bool cut_outs) {
+  std::error_code ignored;
+  if (!fs::exists(fs::symlink_status(output, ignored)) || fs::is_directory(output)) return {};
+  const bool is_file = fs::is_regular_file(output);
+  if (is_file && fs::is_empty(output)) return {};
+  const std::optional<Stamp> stamp = is_file ? read_stamp(output) : std::nullopt;
+  if (!stamp) return "would replace a file that is no earlier prediction";
+  return stamp->is_cut_out && !cut_outs ? "is a cut-out, and would be replaced by a map: is --cutout missing?" : "";
 }
 
 }  // namespace
 
-std::vector<PredictionFile> list_predictions(std::span<const fs::path> inputs, const fs::path& out) {
-  std::vector<ImageFile> photos;
-  std::map<FileIdentity, std::string> originals;
-  std::set<std::pair<FileIdentity, std::string>> seen;
-  const auto add = [&](const ImageFile& photo) {
-    if (const auto identity = identity_of(photo.path)) {
-      if (!seen.emplace(*identity, photo.stem).second) return;  // Named twice, perhaps once through its folder.
-      originals.emplace(*identity, photo.path);
-    }
-    photos.push_back(photo);
+PredictionFiles list_predictions(std::span<const fs::path> inputs, const Destination& destination) {
+  const fs::path& out = destination.out;
+  // A folder that is yet to be made may lead back to one that exists, as new/.. does.
+  const fs::path resolved = fs::weakly_canonical(fs::absolute(out));
+  const auto output_in = [&](const fs::path& folder, const ImageFile& photo) {
+    return destination.extension.empty() ? folder : folder / (photo.stem + destination.extension);
   };
-  std::error_code ignored;
+  PredictionFiles listed;
+  std::vector<ImageFile> photos;
   for (const fs::path& input : inputs) {
-    if (!fs::is_directory(input, ignored)) {
-      add({input.stem(), input});
+    if (std::error_code ignored; input == kStandardStream || !fs::is_directory(input, ignored)) {
+      photos.push_back({input == kStandardStream ? "stdin" : input.stem(), input});
       continue;
     }
-    const std::vector<ImageFile> listed = list_images(input);
-    if (listed.empty()) fail("{} holds no JPEG, PNG, WebP or BMP files (subfolders are not searched)", input.string());
-    for (const ImageFile& photo : listed) add(photo);
+    std::vector<ImageFile> found;
+    find_photos(input, {}, {identity_of(resolved)}, found, listed.passed_over);
+    // An earlier run may have written its outputs beside the photos.
+    std::erase_if(found, [&](const ImageFile& photo) {
+      return fs::is_regular_file(photo.path) && identity_of(photo.path) == identity_of(output_in(resolved, photo)) &&
+             !read_stamp(photo.path).value_or(Stamp()).source.empty();
+    });
+    if (found.empty()) fail("{} holds no photos, nor do its subfolders", input.string());
+    photos.insert(photos.end(), found.begin(), found.end());
   }
   if (photos.empty()) fail("no photos were given");
 
+  std::map<FileIdentity, std::string> originals = {{identity_of(destination.background), destination.background}};
+  std::set<std::pair<FileIdentity, std::string>> seen;
+  std::erase_if(photos, [&](const ImageFile& photo) {
+    const FileIdentity identity = identity_of(photo.path == kStandardStream ? "/dev/stdin" : photo.path);
+    originals.emplace(identity, photo.path);
+    return identity && !seen.emplace(identity, photo.stem).second;  // Named twice, perhaps once through its folder.
+  });
+  if (destination.extension.empty() && photos.size() > 1) {
+    throw UsageError(
+        fmt::format("--out {} takes one photo, and there are {}: name a folder", out.string(), photos.size()));
+  }
+
   std::vector<std::string> problems;
   keep_one_per_stem(photos, problems);
-  std::vector<PredictionFile> files;
-  // A folder that is yet to be made may lead back to one that exists, as new/.. does.
-  const fs::path resolved = fs::weakly_canonical(fs::absolute(out));
-  for (ImageFile& photo : photos) {
-    const std::string name = photo.stem + ".png";
-    if (const auto identity = identity_of(resolved / name); identity && originals.contains(*identity)) {
-      problems.push_back(fmt::format("{} would replace the input {}", (out / name).string(), originals[*identity]));
-    } else if (fs::is_regular_file(resolved / name, ignored) && !fs::is_empty(resolved / name) &&
-               !is_from_write_png(resolved / name)) {
-      problems.push_back(
-          fmt::format("{} would replace a picture that is no earlier prediction", (out / name).string()));
+  const auto claim = [&](const fs::path& output, bool may_replace_cut_out) {
+    const fs::path real = fs::weakly_canonical(fs::absolute(output).parent_path()) / output.filename();
+    const FileIdentity identity = identity_of(real);
+    const std::string reason = identity && originals.contains(identity)
+                                   ? "would replace the input " + originals[identity]
+                                   : reason_to_keep(real, may_replace_cut_out);
+    if (!reason.empty() && output != kStandardStream) problems.push_back(output.string() + ' ' + reason);
+    return output.string();
+  };
+  for (const ImageFile& photo : photos) {
+    listed.files.push_back({photo.path, claim(output_in(out, photo), destination.cut_outs)});
+    if (destination.features.empty()) continue;
+    for (const char* kind : {"mean", "channels"}) {
+      listed.files.back().features.push_back(claim(out / destination.features / kind / (photo.stem + ".png"), true));
     }
-    files.push_back({std::move(photo.path), out / name});
   }
   if (!problems.empty()) {
     fail("each photo needs an output of its own, so nothing was written; rename files or choose another --out:{}",
          indented_lines(problems));
   }
-  return files;
+  return listed;
 }
 
 }  // namespace fovea

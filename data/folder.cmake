@@ -33,3 +33,5 @@ endif()
 # stb's functions are static here, and Fovea calls only some.
 set_property(SOURCE data/image/codecs/stb.cpp data/image/codecs/png_encoding.cpp APPEND PROPERTY COMPILE_OPTIONS
              -Wno-unused-function)
+# Below -O3, GCC leaves stb's loop over a PNG's rows unvectorised.
+set_property(SOURCE data/image/codecs/png_encoding.cpp APPEND PROPERTY COMPILE_OPTIONS -O3)

@@ -53,11 +53,26 @@ Predictor::Predictor(std::shared_ptr<const Network> network, int size, DType dty
         return Tensors{(*network)(normalise(inputs[0], compute.dtype))[0]};
       }) {}
 
+std::vector<float> Predictor::logits_of(const Image& square) {
+  return program_.run({Tensor::from_bytes(square.pixels.data(), input_spec(1))})[0].to_vector();
+}
+
 Image Predictor::operator()(const Image& photo) {
   if (photo.empty()) fail("cannot predict the map of an empty image");
-  const Image rgb = to_rgb(resize(photo, size_, size_));
-  const Tensor logits = program_.run({Tensor::from_bytes(rgb.pixels.data(), input_spec(1))})[0];
-  return saliency_map(logits.to_vector(), size_, photo.width, photo.height);
+  return saliency_map(logits_of(to_rgb(resize(photo, size_, size_))), size_, photo.width, photo.height);
+}
+
+ObjectView Predictor::view_object(const Image& rgb) {
+  return fovea::view_object(rgb, size_, [&](const Image& square) { return logits_of(square); });
+}
+
+Image Predictor::cut_out(const Photo& photo, const CutOutOptions& options) {
+  return fovea::cut_out(photo, view_object(photo.rgb), options);
+}
+
+std::string Predictor::cut_out(std::string_view photo, ImageFormat format, const CutOutOptions& options) {
+  const Photo decoded = decode_photo(photo);
+  return encode_image(cut_out(decoded, options), format, decoded.tags);
 }
 
 void Predictor::for_each(size_t count, const Read& read, const Use& use, const std::function<void(size_t)>& progress) {

@@ -4,22 +4,31 @@
 #include <memory>
 
 #include "fovea/compiler/compile.h"
-#include "fovea/data/image/image.h"
+#include "fovea/data/image/cutout.h"
 #include "fovea/inference/model_file.h"
 #include "fovea/runtime/compute.h"
 
 namespace fovea {
 
-// Gives the saliency maps of photos. It follows the network's weights as they change. One thread may use it at a time.
+// Gives the saliency maps and the cut-outs of photos. It follows the network's weights as they change. One thread may
+// use it at a time.
 class Predictor {
  public:
-  // From a model.safetensors, or a run's folder.
-  explicit Predictor(const std::filesystem::path& weights, const ComputeOptions& compute = {});
+  // From the model that comes with Fovea, a model.safetensors or a run's folder.
+  explicit Predictor(const std::filesystem::path& weights = kReadyModel, const ComputeOptions& compute = {});
   // `batch` 0 takes what suits the network's device.
   Predictor(std::shared_ptr<const Network> network, int size, DType dtype = DType::float32, int batch = 0);
 
   // An 8-bit grey map of the photo's size.
   Image operator()(const Image& photo);
+
+  // The photo's object, as RGBA or over the options' background as RGB.
+  Image cut_out(const Photo& photo, const CutOutOptions& options = {});
+  // The same from a file's bytes to a file's bytes. The result keeps the photo's colour profile and resolution.
+  std::string cut_out(std::string_view photo, ImageFormat format = ImageFormat::kPng,
+                      const CutOutOptions& options = {});
+  // The network's share of a cut-out. The free function `cut_out` does the rest, on any thread.
+  ObjectView view_object(const Image& rgb);
 
   // Calls `read` and then `use` for each index below `count`, from several threads, beside or between the network's
   // runs. If `read` gives an empty image, that index is skipped. Memory does not grow with `count`.
@@ -39,6 +48,8 @@ class Predictor {
  private:
   Predictor(const std::filesystem::path& weights, const Compute& compute);
   Predictor(const Model& model, DType dtype) : Predictor(model.network, model.spec.size, dtype) {}
+
+  std::vector<float> logits_of(const Image& square);
 
   std::shared_ptr<const Network> network_;
   int size_;

@@ -17,6 +17,14 @@ void copy_channel(const Image& source, int from, Image& target, int to) {
 
 }  // namespace
 
+Image crop(const Image& image, const Box& box) {
+  Image part(box.width, box.height, image.channels);
+  for (int y = 0; y < box.height; ++y) {
+    std::copy_n(image.at(box.left, box.top + y), box.width * image.channels, part.at(0, y));
+  }
+  return part;
+}
+
 Image to_grey(Image image) {
   if (image.channels == 1) return image;
   if (image.channels == 2) return channel_of(image, 0);

@@ -3,11 +3,15 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <string_view>
 #include <vector>
 
 namespace fovea {
 
 using Colour = std::array<uint8_t, 3>;
+
+// From "#rrggbb", "rrggbb", "r,g,b" or a name that CSS has, such as "white".
+Colour parse_colour(std::string_view text);
 
 // 8-bit pixels, row by row, with interleaved channels: 1 is grey, 2 grey and alpha, 3 RGB and 4 RGBA.
 struct Image {
@@ -28,6 +32,17 @@ struct Image {
   int channels = 0;
   std::vector<uint8_t> pixels;
 };
+
+// A rectangle of pixels.
+struct Box {
+  int left = 0;
+  int top = 0;
+  int width = 0;
+  int height = 0;
+};
+
+// The box must lie inside the image.
+Image crop(const Image& image, const Box& box);
 
 // These two drop any alpha. Grey is ITU-R 601 luma, rounded as Pillow rounds it.
 Image to_grey(Image image);

@@ -66,6 +66,5 @@ std::string encode_image(const Image& image, ImageFormat format, const ImageTags
 
 // Replaces the file in one step, so that no reader sees half of it. The file names Fovea as its software.
 void write_png(const std::filesystem::path& path, const Image& image);
-bool is_from_write_png(const std::filesystem::path& path);
 
 }  // namespace fovea

@@ -1,7 +1,6 @@
 #include "fovea/data/image/saliency.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 
 #include "fovea/base/error.h"
@@ -9,94 +8,68 @@
 namespace fovea {
 namespace {
 
-struct Between {
-  int low;
-  int high;
-  float weight;  // Of `high`.
-};
-
-Between source_of(int position, int length, int size) {
-  const double at = std::max(0.0, (position + 0.5) * size / length - 0.5);
-  const int low = static_cast<int>(at);
-  return {low, std::min(low + 1, size - 1), static_cast<float>(at - low)};
-}
-
 uint8_t level_of(float logit) {
   constexpr float kSaturated = 6.25F;  // Beyond it the sigmoid rounds to 0 or 255, as it does for most pixels.
   if (std::abs(logit) > kSaturated) return logit > 0 ? 255 : 0;
   return static_cast<int>(510 / (1 + std::exp(-logit)) + 1) / 2;
 }
 
-uint8_t blend(int front, int back, int alpha) { return (front * alpha + back * (255 - alpha) + 127) / 255; }
-
-std::optional<uint8_t> parse_level(std::string_view digits, int base) {
-  uint8_t level = 0;
-  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), level, base);
-  if (error != std::errc() || end != digits.data() + digits.size()) return {};
-  return level;
+std::vector<ResizedLogits::Between> sources(const ResizedLogits::Axis& axis, int size) {
+  std::vector<ResizedLogits::Between> all(axis.count);
+  for (int i = 0; i < axis.count; ++i) {
+    const double at = std::max(0.0, axis.start + (i + 0.5) * axis.length / axis.count - 0.5);
+    const int low = static_cast<int>(at);
+    all[i] = {low, std::min(low + 1, size - 1), static_cast<float>(at - low)};
+  }
+  return all;
 }
 
 }  // namespace
 
-Image saliency_map(std::span<const float> logits, int size, int width, int height) {
+ResizedLogits::ResizedLogits(std::span<const float> logits, int size, const Axis& across, const Axis& down)
+    : columns(sources(across, size)), rows(sources(down, size)), logits_(logits), size_(size) {
   if (size < 1 || logits.size() != static_cast<size_t>(size) * size) {
     fail("{} logits are no map of {} x {}", logits.size(), size, size);
   }
   if (!std::all_of(logits.begin(), logits.end(), [](float logit) { return std::isfinite(logit); })) {
     fail("the network's output is not finite: its weights are damaged, or its training diverged");
   }
-  std::vector<Between> columns(width);
-  for (int x = 0; x < width; ++x) columns[x] = source_of(x, width, size);
-  std::vector<float> line(size);
-  float* row = line.data();
+}
+
+std::vector<float> ResizedLogits::row(int y) const {
+  const float *above = &logits_[rows[y].low * size_], *below = &logits_[rows[y].high * size_];
+  const float weight = rows[y].weight;
+  std::vector<float> line(size_), resized(columns.size());
+  float *between = line.data(), *out = resized.data();
+#pragma omp simd
+  for (int x = 0; x < size_; ++x) between[x] = (1 - weight) * above[x] + weight * below[x];
+  for (const Between& at : columns) *out++ = (1 - at.weight) * between[at.low] + at.weight * between[at.high];
+  return resized;
+}
+
+LogitRange range_nearby(const std::vector<float>& logits, int size, int reach) {
+  LogitRange range{logits, logits};
+  for (const int step : {1, size}) {  // Along the rows, then along the columns.
+    const LogitRange before = range;
+    for (int i = 0; i < size * size; ++i) {
+      const int at = step == 1 ? i % size : i / size, last = i + std::min(reach, size - 1 - at) * step;
+      for (int other = i - std::min(reach, at) * step; other <= last; other += step) {
+        range.least[i] = std::min(range.least[i], before.least[other]);
+        range.most[i] = std::max(range.most[i], before.most[other]);
+      }
+    }
+  }
+  return range;
+}
+
+Image saliency_map(std::span<const float> logits, int size, int width, int height) {
+  const ResizedLogits resized(logits, size, width, height);
   Image map(width, height, 1);
   uint8_t* out = map.pixels.data();
   for (int y = 0; y < height; ++y) {
-    const Between rows = source_of(y, height, size);
-    const float *above = &logits[rows.low * size], *below = &logits[rows.high * size];
-#pragma omp simd
-    for (int x = 0; x < size; ++x) row[x] = (1 - rows.weight) * above[x] + rows.weight * below[x];
-    for (const Between& at : columns) *out++ = level_of((1 - at.weight) * row[at.low] + at.weight * row[at.high]);
+    for (const float logit : resized.row(y)) *out++ = level_of(logit);
   }
   return map;
-}
-
-Image cut_out(const Photo& photo, const Image& map, const std::optional<Colour>& background) {
-  if (map.channels != 1 || photo.rgb.channels != 3 || !map.same_size(photo.rgb)) {
-    fail("a cut-out needs an RGB photo and a grey map of the same size");
-  }
-  Image alpha = map;
-  for (size_t i = 0; i < photo.alpha.pixels.size(); ++i)
-    alpha.pixels[i] = blend(photo.alpha.pixels[i], 0, map.pixels[i]);
-  // Colours stay as they are: scaling them by alpha is what leaves a dark fringe.
-  if (!background) return join_channels(photo.rgb, alpha);
-  Image laid = photo.rgb;
-  uint8_t* pixel = laid.pixels.data();
-  for (const uint8_t opacity : alpha.pixels) {
-    for (const uint8_t behind : *background) {
-      *pixel = blend(*pixel, behind, opacity);
-      ++pixel;
-    }
-  }
-  return laid;
-}
-
-Colour parse_colour(std::string_view text) {
-  if (text == "white") return {255, 255, 255};
-  if (text == "black") return {0, 0, 0};
-  std::optional<uint8_t> red, green, blue;
-  const size_t first = text.find(','), last = text.rfind(',');
-  if (const std::string_view hex = text.substr(text.starts_with('#') ? 1 : 0); first == last && hex.size() == 6) {
-    red = parse_level(hex.substr(0, 2), 16);
-    green = parse_level(hex.substr(2, 2), 16);
-    blue = parse_level(hex.substr(4, 2), 16);
-  } else if (first != last) {
-    red = parse_level(text.substr(0, first), 10);
-    green = parse_level(text.substr(first + 1, last - first - 1), 10);
-    blue = parse_level(text.substr(last + 1), 10);
-  }
-  if (!red || !green || !blue) fail("'{}' is no colour: write #rrggbb, r,g,b (0 to 255), white or black", text);
-  return {*red, *green, *blue};
 }
 
 }  // namespace fovea

@@ -1,23 +1,50 @@
 #pragma once
 
-#include <optional>
 #include <span>
-#include <string_view>
+#include <vector>
 
-#include "fovea/data/image/image_file.h"
+#include "fovea/data/image/image.h"
 
 namespace fovea {
 
 // A network's [size, size] logits as an 8-bit map of width x height: resized bilinearly with half-pixel centres, then
-// the sigmoid, rounded. It is never stretched, so a photo with nothing salient gives a dark map. Fails on a logit that
-// is not finite.
+// the sigmoid, rounded. It is never stretched, so a photo with nothing salient gives a dark map.
 Image saliency_map(std::span<const float> logits, int size, int width, int height);
 
-// The photo with the map as straight alpha (RGBA), or laid over a background colour (RGB). What was transparent in the
-// photo stays so.
-Image cut_out(const Photo& photo, const Image& map, const std::optional<Colour>& background = {});
+// Resizes [size, size] logits bilinearly, a row at a time. Fails on a logit that is not finite.
+class ResizedLogits {
+ public:
+  // `count` values are spread evenly over the logits from `start` to `start + length`.
+  struct Axis {
+    int count;
+    double start;
+    double length;
+  };
 
-// "#rrggbb", "rrggbb", "r,g,b", "white" or "black".
-Colour parse_colour(std::string_view text);
+  ResizedLogits(std::span<const float> logits, int size, const Axis& across, const Axis& down);
+  // All of the logits, at width x height.
+  ResizedLogits(std::span<const float> logits, int size, int width, int height)
+      : ResizedLogits(logits, size, {width, 0, 1.0 * size}, {height, 0, 1.0 * size}) {}
+
+  std::vector<float> row(int y) const;
+
+  // Where each column and each row of the result lies between two of the logits'.
+  struct Between {
+    int low;
+    int high;
+    float weight;  // Of `high`.
+  };
+  const std::vector<Between> columns, rows;
+
+ private:
+  std::span<const float> logits_;
+  int size_;
+};
+
+// For each of [size, size] logits, the least and the greatest within `reach` rows and columns of it.
+struct LogitRange {
+  std::vector<float> least, most;
+};
+LogitRange range_nearby(const std::vector<float>& logits, int size, int reach);
 
 }  // namespace fovea

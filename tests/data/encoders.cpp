@@ -1,6 +1,7 @@
 #include "tests/data/encoders.h"
 
 #include <algorithm>
+#include <array>
 #include <cstdio>
 #include <cstdlib>
 
@@ -64,6 +65,32 @@ std::string exif_block(int orientation, bool big) {
          number(1, 4) + number(orientation, 2) + number(0, 2) + number(0, 4);
 }
 
+Image as_stored(const Image& upright, int orientation) {
+  const bool sideways = orientation >= 5;
+  Image stored(sideways ? upright.height : upright.width, sideways ? upright.width : upright.height, 3);
+  const int right = upright.width - 1, bottom = upright.height - 1;
+  for (int r = 0; r < stored.height; ++r) {
+    for (int c = 0; c < stored.width; ++c) {
+      const std::array x = {c, right - c, right - c, c, r, right - r, right - r, r};
+      const std::array y = {r, r, bottom - r, bottom - r, c, c, bottom - c, bottom - c};
+      std::copy_n(upright.at(x[orientation - 1], y[orientation - 1]), 3, stored.at(c, r));
+    }
+  }
+  return stored;
+}
+
+std::string icc_profile(const std::string& space) {
+  return big_endian(133, 4) + "none" + big_endian(0x02100000, 4) + "mntr" + space + std::string(113, 'p');
+}
+
+std::string zlib_stream(const std::string& data) {
+  libdeflate_compressor* compressor = libdeflate_alloc_compressor(6);
+  std::string packed(libdeflate_zlib_compress_bound(compressor, data.size()), '\0');
+  packed.resize(libdeflate_zlib_compress(compressor, data.data(), data.size(), packed.data(), packed.size()));
+  libdeflate_free_compressor(compressor);
+  return packed;
+}
+
 std::string png_chunk(const std::string& type, const std::string& data) {
   const std::string body = type + data;
   return big_endian(data.size(), 4) + body + big_endian(libdeflate_crc32(0, body.data(), body.size()), 4);
@@ -81,10 +108,6 @@ std::string png_file(const Image& image, const PngOptions& options) {
       rows += png_row(image, options, y, pass.left, pass.across);
     }
   }
-  libdeflate_compressor* compressor = libdeflate_alloc_compressor(6);
-  std::string packed(libdeflate_zlib_compress_bound(compressor, rows.size()), '\0');
-  packed.resize(libdeflate_zlib_compress(compressor, rows.data(), rows.size(), packed.data(), packed.size()));
-  libdeflate_free_compressor(compressor);
 
   const int colour_type = options.palette.empty() ? std::array{0, 4, 2, 6}[image.channels - 1] : 3;
   std::string png = "\x89PNG\r\n\x1a\n";
@@ -93,7 +116,11 @@ std::string png_file(const Image& image, const PngOptions& options) {
   if (!options.palette.empty()) png += png_chunk("PLTE", options.palette);
   if (!options.transparency.empty()) png += png_chunk("tRNS", options.transparency);
   if (!options.exif.empty()) png += png_chunk("eXIf", options.exif);
-  return png + png_chunk("IDAT", packed) + png_chunk("IEND", "");
+  return png + png_chunk("IDAT", zlib_stream(rows)) + png_chunk("IEND", "");
+}
+
+std::string with_segment(std::string jpeg, int marker, const std::string& data) {
+  return jpeg.insert(2, big_endian(0xff00 + marker, 2) + big_endian(data.size() + 2, 2) + data);
 }
 
 std::string jpeg_file(const Image& image, const JpegOptions& options) {
@@ -112,6 +139,7 @@ std::string jpeg_file(const Image& image, const JpegOptions& options) {
   if (options.ycck) jpeg_set_colorspace(&jpeg, JCS_YCCK);
   jpeg_set_quality(&jpeg, 95, TRUE);
   if (options.progressive) jpeg_simple_progression(&jpeg);
+  jpeg.arith_code = options.arithmetic ? TRUE : FALSE;
   jpeg_start_compress(&jpeg, TRUE);
   if (!options.exif.empty()) {
     const std::string segment = "Exif" + big_endian(0, 2) + options.exif;

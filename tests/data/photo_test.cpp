@@ -6,7 +6,6 @@
 #include <limits>
 #include <random>
 
-#include "fovea/apps/prediction_files.h"
 #include "fovea/base/error.h"
 #include "fovea/base/file.h"
 #include "fovea/data/image/image_file.h"
@@ -16,13 +15,13 @@
 
 #ifdef FOVEA_WEBP
 #include <webp/encode.h>
+#include <webp/mux.h>
 #endif
 
 namespace fovea::testing {
 namespace {
 
 using doctest::Contains;
-namespace fs = std::filesystem;
 
 constexpr int kJpegError = 6;
 
@@ -30,21 +29,6 @@ Photo read_bytes(const std::string& bytes, const std::string& name = "photo.jpg"
   const ScratchFolder folder;
   write_file(folder / name, bytes);
   return read_photo(folder / name);
-}
-
-// What a camera stores for an upright picture, by the EXIF standard's table of where row 0 and column 0 lie.
-Image as_stored(const Image& upright, int orientation) {
-  const bool sideways = orientation >= 5;
-  Image stored(sideways ? upright.height : upright.width, sideways ? upright.width : upright.height, 3);
-  const int right = upright.width - 1, bottom = upright.height - 1;
-  for (int r = 0; r < stored.height; ++r) {
-    for (int c = 0; c < stored.width; ++c) {
-      const std::array x = {c, right - c, right - c, c, r, right - r, right - r, r};
-      const std::array y = {r, r, bottom - r, bottom - r, c, c, bottom - c, bottom - c};
-      std::copy_n(upright.at(x[orientation - 1], y[orientation - 1]), 3, stored.at(c, r));
-    }
-  }
-  return stored;
 }
 
 TEST_CASE("a photo is read upright in all eight EXIF orientations") {
@@ -60,6 +44,78 @@ TEST_CASE("a photo is read upright in all eight EXIF orientations") {
   }
   CHECK(read_bytes(png_file(upright, {.exif = exif_block(9)})).rgb == upright);
   CHECK(read_bytes(png_file(upright, {.exif = "rubbish"})).rgb == upright);
+}
+
+TEST_CASE("an orientation is found in XMP and in a PNG's text, and EXIF's comes first") {
+  using namespace std::string_literals;
+  const Image upright = gradient(75, 41, 3), stored = as_stored(upright, 6);
+  const auto png_with = [&](const char* type, const std::string& data) {
+    return read_bytes(png_file(stored).insert(33, png_chunk(type, data))).rgb;
+  };
+  for (const char* xmp : {"<r tiff:Orientation=\"6\"/>", "<r tiff:Orientation='6'/>", "<tiff:Orientation>6</x>"}) {
+    const std::string segment = "http://ns.adobe.com/xap/1.0/\0"s + xmp;
+    CHECK(difference(read_bytes(with_segment(jpeg_file(stored), 0xe1, segment)).rgb, upright) <= kJpegError);
+    const std::string both = with_segment(jpeg_file(upright, {.exif = exif_block(1)}), 0xe1, segment);
+    CHECK(difference(read_bytes(both).rgb, upright) <= kJpegError);
+    CHECK(png_with("iTXt", "XML:com.adobe.xmp\0\0\0\0\0"s + xmp) == upright);
+    CHECK(png_with("iTXt", "XML:com.adobe.xmp\0\1\0en\0\0"s + zlib_stream(xmp)) == upright);
+  }
+  std::string text = "\nexif\n      32\n457869660000\n";
+  for (const char byte : exif_block(6)) text += fmt::format("{:02x}", static_cast<uint8_t>(byte));
+  CHECK(png_with("tEXt", "Raw profile type exif\0"s + text) == upright);
+  CHECK(png_with("zTXt", "Raw profile type exif\0\0"s + zlib_stream(text)) == upright);
+
+  const ScratchFolder folder;
+  write_file(folder / "turned.jpg", jpeg_file(stored, {.exif = exif_block(6)}));
+  CHECK(stored_orientation(folder / "turned.jpg") == 6);
+}
+
+TEST_CASE("an RGB profile and a resolution are read and written, and other profiles are dropped") {
+  using namespace std::string_literals;
+  const Image image = gradient(12, 9, 3);
+  const auto jpeg_with = [&](const char* space, int orientation) {
+    std::string jpeg = jpeg_file(image, {.exif = exif_block(orientation)});
+    jpeg.replace(13, 5, '\1' + big_endian(300, 2) + big_endian(150, 2));
+    return decode_photo(with_segment(jpeg, 0xe2, "ICC_PROFILE\0\1\1"s + icc_profile(space))).tags;
+  };
+  const ImageTags tags = jpeg_with("RGB ", 1);
+  const std::string png = encode_png(image, tags);
+  CHECK(png.find(png_chunk("pHYs", big_endian(11811, 4) + big_endian(5906, 4) + '\1')) != std::string::npos);
+  for (const ImageTags& read : {tags, decode_photo(png).tags, decode_photo(encode_jpeg(image, 90, tags)).tags}) {
+    CHECK(read.profile == icc_profile("RGB "));
+    CHECK(std::lround(read.dpi_x) == 300);
+    CHECK(std::lround(read.dpi_y) == 150);
+  }
+  CHECK(jpeg_with("RGB ", 6).dpi_x == 150);
+  for (const char* space : {"GRAY", "CMYK"}) CHECK(jpeg_with(space, 1).profile.empty());
+
+  CHECK(decode_photo(jpeg_file(image, {.exif = exif_block(1)})).tags.dpi_x == 0);
+  const auto ratio_at = [](int tag) {
+    return big_endian(tag, 2) + big_endian(5, 2) + big_endian(1, 4) + big_endian(38, 4);
+  };
+  const std::string exif = exif_block(1).substr(0, 8) + big_endian(2, 2) + ratio_at(0x11a) + ratio_at(0x11b) +
+                           big_endian(0, 4) + big_endian(480, 4) + big_endian(2, 4);
+  CHECK(decode_photo(jpeg_file(image, {.exif = exif})).tags.dpi_y == 240);
+}
+
+TEST_CASE("unusual JPEGs give the plain file's pixels") {
+  const auto without = [](std::string jpeg, const char* marker) {
+    for (size_t at = 0; (at = jpeg.find(marker)) != std::string::npos;) {
+      jpeg.erase(at, 2 + static_cast<uint8_t>(jpeg[at + 2]) * 256 + static_cast<uint8_t>(jpeg[at + 3]));
+    }
+    return jpeg;
+  };
+  const Image image = gradient(75, 41, 3);
+  const std::string plain = jpeg_file(image), cmyk = jpeg_file(gradient(75, 41, 4));
+  const Image expected = read_bytes(plain).rgb;
+  CHECK(read_bytes(jpeg_file(image, {.arithmetic = true})).rgb == expected);
+  CHECK(read_bytes(without(plain, "\xff\xc4")).rgb == expected);  // A webcam's frame has no Huffman tables.
+  CHECK(read_bytes(std::string(plain).insert(plain.find("\xff\xda"), "stray")).rgb == expected);
+  CHECK(read_bytes(plain + jpeg_file(Image(8, 8, 3)), "photo.mpo").rgb == expected);
+  CHECK(read_bytes(without(cmyk, "\xff\xee")).rgb == read_bytes(cmyk).rgb);
+  Image inks(1, 1, 4);
+  inks.pixels = {255, 128, 0, 200};
+  CHECK(read_bytes(jpeg_file(inks)).rgb.pixels == std::vector<uint8_t>{200, 100, 0});
 }
 
 TEST_CASE("every kind of PNG, and BMP, gives the same picture") {
@@ -119,23 +175,43 @@ TEST_CASE("WebP is read, with its alpha and its orientation") {
                              little_endian(exif.size(), 4) + exif;
   CHECK(read_bytes("RIFF" + little_endian(chunks.size(), 4) + chunks).rgb == rgb);
 }
+
+TEST_CASE("an animated WebP gives its first frame, in its place on the canvas") {
+  WebPMux* mux = WebPMuxNew();
+  for (const Image& image : {gradient(6, 5, 3), Image(10, 9, 3, 200)}) {
+    const std::string bytes = webp_file(image, true);
+    WebPMuxFrameInfo frame{{reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size()}};
+    frame.x_offset = frame.y_offset = 10 - image.width;
+    frame.id = WEBP_CHUNK_ANMF;
+    REQUIRE(WebPMuxPushFrame(mux, &frame, 1) == WEBP_MUX_OK);
+  }
+  const WebPMuxAnimParams animation{};
+  WebPMuxSetAnimationParams(mux, &animation);
+  WebPData file{};
+  REQUIRE(WebPMuxAssemble(mux, &file) == WEBP_MUX_OK);
+  const Photo photo = read_bytes({file.bytes, file.bytes + file.size});
+  WebPDataClear(&file);
+  WebPMuxDelete(mux);
+  CHECK(crop(photo.rgb, {4, 4, 6, 5}) == gradient(6, 5, 3));
+  CHECK(crop(photo.alpha, {3, 4, 2, 1}).pixels == std::vector<uint8_t>{0, 255});
+}
+
+TEST_CASE("WebP is written without loss, with its profile") {
+  for (const int channels : {1, 2, 3, 4}) {
+    const Image image = gradient(21, 13, channels);
+    const Photo photo = read_bytes(encode_webp(image, {icc_profile("RGB ")}));
+    CHECK(photo.rgb == to_rgb(image));
+    CHECK(photo.alpha == (image.has_alpha() ? channel_of(image, channels - 1) : Image()));
+    CHECK(photo.tags.profile == icc_profile("RGB "));
+  }
+  CHECK_THROWS_WITH(encode_webp(Image(16384, 1, 3)), Contains("at most 16383"));
+}
 #else
 TEST_CASE("a build without WebP says so") {
   const std::string webp = "RIFF" + little_endian(22, 4) + "WEBPVP8X" + little_endian(10, 4) + std::string(10, '\0');
   CHECK_THROWS_WITH(read_bytes(webp), Contains("this build has no WebP"));
 }
 #endif
-
-TEST_CASE("files are read by content, whatever their names") {
-  const ScratchFolder folder;
-  const Image image = gradient(9, 7, 3);
-  for (const char* name : {"png inside.jpg", "B.JPG", "c.jpeg", "写真 été.v2.Png"})
-    write_file(folder / name, png_file(image));
-  const std::vector<PredictionFile> files = list_predictions(std::array{folder.path()}, "out");
-  REQUIRE(files.size() == 4);
-  for (const PredictionFile& file : files) CHECK(read_photo(file.input).rgb == image);
-  CHECK(files.back().output == "out/写真 été.v2.png");
-}
 
 TEST_CASE("a file cut at any byte is an error that names it") {
   const Image image = gradient(12, 9, 3);
@@ -229,53 +305,15 @@ TEST_CASE("a map is the sigmoid of the resized logits, never stretched") {
                     Contains("not finite"));
 }
 
-TEST_CASE("a cut-out keeps the photo's colours and shows nothing that was transparent") {
-  Photo photo{Image(4, 1, 3, 200)};
-  Image map(4, 1, 1);
-  map.pixels = {255, 255, 51, 0};
-  CHECK(cut_out(photo, map) == join_channels(photo.rgb, map));
-  photo.alpha = map;
-  photo.alpha.pixels = {0, 255, 100, 255};
-  CHECK(channel_of(cut_out(photo, map), 3).pixels == std::vector<uint8_t>{0, 255, 20, 0});
-  CHECK(cut_out(photo, map, parse_colour("#00ff64")).pixels ==
-        std::vector<uint8_t>{0, 255, 100, 200, 200, 200, 16, 251, 108, 0, 255, 100});
-}
-
 TEST_CASE("colours are parsed, or refused") {
   CHECK(parse_colour("0A10fF") == Colour{10, 16, 255});
   CHECK(parse_colour("1,2,30") == Colour{1, 2, 30});
+  CHECK(parse_colour("RebeccaPurple") == Colour{0x66, 0x33, 0x99});
+  CHECK(parse_colour("blue") == Colour{0, 0, 255});
   CHECK(parse_colour("white") == Colour{255, 255, 255});
-  for (const char* text : {"", "#fff", "1,2", "1,2,256", "1,2,3,4", "purple"}) {
+  for (const char* text : {"", "#fff", "1,2", "1,2,256", "1,2,3,4", "purplish", "ed"}) {
     CHECK_THROWS_WITH(parse_colour(text), Contains("is no colour"));
   }
-}
-
-TEST_CASE("an output replaces an earlier one, but never a mask or another picture of the user's") {
-  const ScratchFolder folder;
-  const std::array photos{folder / "images/a.jpg"};
-  write_png(folder / "maps/a.png", gradient(5, 4, 1));
-  CHECK(read_file(folder / "maps/a.png").find(png_chunk("tEXt", std::string("Software\0Fovea", 14))) == 33);
-  CHECK(list_predictions(photos, folder / "maps").size() == 1);
-  write_file(folder / "masks/a.png", png_file(gradient(5, 4, 1)));
-  CHECK_THROWS_WITH(list_predictions(photos, folder / "masks"), Contains("no earlier prediction"));
-}
-
-TEST_CASE("outputs that collide or replace an input are refused") {
-  const ScratchFolder folder;
-  const fs::path photos = folder / "photos", out = folder / "out";
-  write_file(photos / "a.png", "");
-  write_file(photos / "Thumbs.db", "");
-  CHECK(list_predictions(std::array{photos, photos / "a.png", photos / "missing.jpg"}, out).size() == 2);
-  fs::create_directory_symlink(photos, folder / "link");
-  for (const fs::path& same : {photos, folder / "link", photos / "new/.."}) {
-    CHECK_THROWS_WITH(list_predictions(std::array{photos}, same), Contains("would replace the input"));
-  }
-  write_file(folder / "more/a.webp", "");
-  CHECK_THROWS_WITH(list_predictions(std::array{photos, folder / "more"}, out), Contains("two files for one stem"));
-  write_file(photos / "a.jpg", "");
-  CHECK_THROWS_WITH(list_predictions(std::array{photos}, out), Contains("a.jpg and"));
-  CHECK_THROWS_WITH(list_predictions(std::array{folder.path()}, out), Contains("holds no JPEG"));
-  CHECK(!fs::exists(out));
 }
 
 }  // namespace

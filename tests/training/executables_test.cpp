@@ -107,20 +107,85 @@ TEST_CASE("prediction writes the library's map, names a broken file and does the
   const Outcome outcome = predict({folder / "photos", "--out", folder / "maps"}, 1);
   CHECK_HOLDS(outcome.errors, "broken.jpg");
   CHECK_HOLDS(outcome.output, "Wrote 5 of 6");
-  const Image map = Predictor(trained().weights, {"cpu", "fp32", 1})(wide.rgb);
-  CHECK(read_image(folder / "maps/wide.png") == map);
+  Predictor predictor(trained().weights, {"cpu", "fp32", 1});
+  CHECK(read_image(folder / "maps/wide.png") == predictor(wide.rgb));
 
   predict({folder / "photos/wide.png", "--out", folder / "cut", "--cutout", "--features", "backbone.stages.0"});
-  CHECK(read_image(folder / "cut/wide.png") == cut_out(wide, map));
+  CHECK(read_image(folder / "cut/wide.png") == predictor.cut_out(wide));
   CHECK(read_image(folder / "cut/backbone.stages.0/mean/wide.png").channels == 3);
   predict({folder / "photos/wide.png", "--out", folder / "cut", "--background", "#ff0000"});
-  CHECK(read_image(folder / "cut/wide.png") == cut_out(wide, map, Colour{255, 0, 0}));
+  CHECK(read_image(folder / "cut/wide.png") == predictor.cut_out(wide, {.background = Colour{255, 0, 0}}));
 
   predict({folder / "photos", "--out", folder / "photos"}, 1);
   CHECK(read_image(folder / "photos/wide.png") == wide.rgb);
   CHECK_HOLDS(predict({folder / "photos", "--out", folder / "no", "--model", "paanet"}, 1).errors,
               "trained with model = pasnet");
   CHECK_FALSE(fs::exists(folder / "no"));
+}
+
+TEST_CASE("a prediction's rerun does only what is missing or out of date, and keeps cut-outs") {
+  const ScratchFolder folder;
+  const fs::path weights = folder / "model.safetensors", out = folder / "out";
+  fs::copy(trained().weights, weights);
+  for (const char* name : {"photos/a.jpg", "photos/b/a.jpg"})
+    write_file(folder / name, encode_jpeg(Image(9, 7, 3, 90)));
+  write_file(folder / "photos/notes.txt", "");
+  const auto predict = [&](const Words& flags, int status = 0) {
+    return run("predict", on_cpu() + Words{"--weights", weights, folder / "photos", "--out", out} + flags, status);
+  };
+  const auto age = [](const fs::path& path, int hours) {
+    fs::last_write_time(path, fs::file_time_type::clock::now() - std::chrono::hours(hours));
+  };
+  for (const fs::path& path : {weights, folder / "photos/a.jpg", folder / "photos/b/a.jpg"}) age(path, 3);
+  CHECK_HOLDS(predict({"--cutout"}).errors, "Passed over 1 file");
+  CHECK_HOLDS(predict({"--cutout"}).output, "Wrote 0 of 2");
+  CHECK_HOLDS(predict({}, 1).errors, "is a cut-out");
+  CHECK(read_image(out / "b/a.png").channels == 4);
+
+  fs::remove(out / "a.png");
+  CHECK_HOLDS(predict({"--cutout"}).output, "Wrote 1 of 2");
+  for (const fs::path& path : {out / "a.png", out / "b/a.png"}) age(path, 2);
+  age(folder / "photos/a.jpg", 1);
+  CHECK_HOLDS(predict({"--cutout"}).output, "Wrote 1 of 2");
+  age(weights, 1);
+  CHECK_HOLDS(predict({"--cutout"}).output, "Wrote 1 of 2");
+
+  write_file(folder / "photos/a.jpg", encode_jpeg(Image(11, 7, 3, 90)));  // Another photo, with an old date.
+  age(folder / "photos/a.jpg", 3);
+  CHECK_HOLDS(predict({"--cutout"}).output, "Wrote 1 of 2");
+  CHECK(read_image(out / "a.png").width == 11);
+  for (const char* colour : {"red", "blue"}) CHECK_HOLDS(predict({"--background", colour}).output, "Wrote 2 of 2");
+}
+
+TEST_CASE("one photo's prediction goes to a named file or through pipes, with its profile and no EXIF") {
+  using namespace std::string_literals;
+  const ScratchFolder folder;
+  const std::string photo = folder / "photo.jpg", profile = std::string(16, 'p') + "RGB " + std::string(120, 'p');
+  const std::string jpeg = encode_jpeg(read_image(trained().photos + "/00.png"), 90, {profile, 300, 300});
+  write_file(photo, std::string(jpeg).insert(2, "\xff\xe1\0\x0f"s + "Exif\0\0"s + "private"));
+  const Words flags = on_cpu() + Words{"--weights", trained().weights};
+  run("predict", flags + Words{photo, "--cutout", "--out", folder / "new/cut.png"});
+  const std::string cut = read_file(folder / "new/cut.png");
+  CHECK(cut.find("private") == std::string::npos);
+  Predictor predictor(trained().weights, {"cpu", "fp32", 1});
+  const Photo written = decode_photo(cut), in_memory = decode_photo(predictor.cut_out(jpeg));
+  CHECK(join_channels(written.rgb, written.alpha) == join_channels(in_memory.rgb, in_memory.alpha));
+  for (const ImageTags& tags : {written.tags, in_memory.tags}) {
+    CHECK(tags.profile == profile);
+    CHECK(tags.dpi_x == doctest::Approx(300));
+  }
+
+  Process piped(Words{"/bin/sh", "-c", R"(cat "$0" | "$@")", photo, program_path("predict")} + flags +
+                Words{"-", "--cutout", "--out", "-"});
+  CHECK(piped.wait() == 0);
+  CHECK(piped.output() == cut);
+
+  run("predict", flags + Words{photo, "--background", photo, "--out", folder / "laid.JPG"});
+  CHECK(read_file(folder / "laid.JPG").starts_with("\xff\xd8"));
+  CHECK_HOLDS(run("predict", flags + Words{photo, "--cutout", "--out", folder / "a.jpg"}, 2).errors, "--background");
+  CHECK_HOLDS(run("predict", flags + Words{photo, "--out", folder / "a.tif"}, 2).errors, "PNG, WebP or JPEG");
+  CHECK_HOLDS(run("predict", flags + Words{photo, "--background", "redd", "--out", "-"}, 2).errors, "is no colour");
+  CHECK_HOLDS(run("predict", flags + Words{trained().photos, "--out", "-"}, 2).errors, "takes one photo");
 }
 
 TEST_CASE("weights from PyTorch take their model from the flags") {

@@ -57,6 +57,8 @@ std::string little_endian_bytes(uint32_t value);
 
 constexpr std::string_view kPngSignature = "\x89PNG\r\n\x1a\n";
 constexpr size_t kPngHeaderBytes = 33;  // The signature and the IHDR chunk.
+// Names Fovea as a file's software: the chunk's length, type, keyword, text and checksum.
+constexpr std::string_view kPngSoftwareChunk("\0\0\0\x0etEXtSoftware\0Fovea\x6e\xe7\x8a\xf0", 26);
 std::string png_chunk(const std::string& type, const std::string& data);
 
 // An object of a C library, with the function that frees it.

@@ -42,9 +42,6 @@ namespace {
 using namespace codecs;
 using namespace std::string_literals;
 
-// Its length, type, keyword, text and checksum.
-constexpr std::string_view kSoftwareChunk("\0\0\0\x0etEXtSoftware\0Fovea\x6e\xe7\x8a\xf0", 26);
-
 std::string chunks_of(const ImageTags& tags) {
   std::string chunks;
   if (std::vector<unsigned char> profile(tags.profile.begin(), tags.profile.end()); !profile.empty()) {
@@ -82,11 +79,7 @@ std::string encode_png(const Image& image, const ImageTags& tags) {
 }
 
 void write_png(const std::filesystem::path& path, const Image& image) {
-  write_file(path, encode_png(image).insert(kPngHeaderBytes, kSoftwareChunk), Durable::no);
-}
-
-bool is_from_write_png(const std::filesystem::path& path) {
-  return slice(MappedFile(path).bytes(), kPngHeaderBytes).starts_with(kSoftwareChunk);
+  write_file(path, encode_png(image).insert(kPngHeaderBytes, kPngSoftwareChunk), Durable::no);
 }
 
 }  // namespace fovea

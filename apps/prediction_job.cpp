@@ -1,0 +1,132 @@
+#include "fovea/apps/prediction_job.h"
+
+#include <libdeflate.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+
+#include "fovea/apps/command.h"
+#include "fovea/base/file.h"
+#include "fovea/base/text.h"
+
+namespace fovea {
+namespace {
+
+namespace fs = std::filesystem;
+
+uint32_t checksum(uint32_t so_far, std::string_view bytes) {
+  return bytes.empty() ? so_far : libdeflate_crc32(so_far, bytes.data(), bytes.size());
+}
+
+// Stops just past the limit of an image file's size, which the decoder then reports.
+std::string read_standard_input() {
+  std::string bytes;
+  for (std::array<char, 1 << 16> block{}; bytes.size() <= INT32_MAX && std::feof(stdin) == 0;) {
+    bytes.append(block.data(), std::fread(block.data(), 1, block.size(), stdin));
+    if (std::ferror(stdin) != 0) fail("cannot read standard input");
+  }
+  return bytes;
+}
+
+}  // namespace
+
+PredictionJob::PredictionJob(const PredictOptions& options, const Assignments& model_flags)
+    : cut_{.crop = options.crop, .margin = options.margin},
+      destination_{options.out, {}, options.cutout || options.crop || !options.background.empty(), options.features} {
+  choose_format(options);
+  if (!options.background.empty()) read_background(options.background);
+  PredictionFiles listed = list_predictions(options.inputs, destination_);
+  if (!listed.passed_over.empty()) {
+    Console{options.quiet}.note(fmt::format("Passed over {} (hidden, or not named as an image), such as {}",
+                                            counted(listed.passed_over.size(), "file"), listed.passed_over[0]));
+  }
+  files_ = std::move(listed.files);
+  if (std::count(options.inputs.begin(), options.inputs.end(), kStandardStream) > 0) piped_ = read_standard_input();
+
+  const fs::path model = locate_model(options.weights);
+  std::string flags = fmt::format("{} {}", options.crop, options.margin);
+  for (const auto& [name, values] : model_flags) flags += name + values.at(0);
+  recipe_ = checksum(checksum(recipe_, MappedFile(model).bytes()), flags);
+  if (options.features.empty() && options.out != kStandardStream) {
+    up_to_date_ = std::erase_if(files_, [&](const PredictionFile& file) { return is_up_to_date(file, model); });
+  }
+  failed_.resize(files_.size());
+}
+
+void PredictionJob::choose_format(const PredictOptions& options) {
+  const fs::path& out = options.out;
+  const bool is_named = has_image_extension(out) && !fs::is_directory(out), is_piped = out == kStandardStream;
+  const std::string extension = options.format.empty() ? ".png" : '.' + options.format;
+  const std::optional<ImageFormat> asked = format_named_by("photo" + extension);
+  const std::optional<ImageFormat> format = is_named ? format_named_by(out) : asked;
+  if (!format) throw UsageError("outputs are PNG, WebP or JPEG, so --out cannot be " + out.string());
+  if (!options.format.empty() && format != asked) throw UsageError("--format contradicts the name " + out.string());
+  if (format == ImageFormat::kJpeg && wants_cut_outs() && options.background.empty()) {
+    throw UsageError("a JPEG cannot hold transparency: use PNG or WebP, or give --background");
+  }
+  if (is_piped && isatty(STDOUT_FILENO) != 0) throw UsageError("--out - would write a picture to the terminal");
+  if ((is_named || is_piped) && !options.features.empty()) throw UsageError("--features needs a folder as --out");
+  if (!is_named && !is_piped) destination_.extension = extension;
+  format_ = *format;
+  encode_image(Image(1, 1, 3), format_);  // A build that lacks the format says so once, before any work.
+}
+
+void PredictionJob::read_background(const std::string& colour_or_path) try {
+  cut_.background = parse_colour(colour_or_path);
+  recipe_ = checksum(recipe_, colour_or_path);
+} catch (const Error& error) {
+  if (!fs::exists(colour_or_path)) throw UsageError(error.what() + std::string(", or the path of a picture"));
+  destination_.background = colour_or_path;
+  cut_.background = read_image(colour_or_path);
+  recipe_ = checksum(recipe_, MappedFile(colour_or_path).bytes());
+}
+
+Stamp PredictionJob::stamp_for(const PredictionFile& file) const {
+  const uint32_t source =
+      file.input == kStandardStream ? checksum(recipe_, piped_) : checksum(recipe_, MappedFile(file.input).bytes());
+  return {wants_cut_outs(), fmt::format("{:08x}", source)};
+}
+
+// The dates alone would miss other flags, and a photo or a model that was replaced by an older file.
+bool PredictionJob::is_up_to_date(const PredictionFile& file, const fs::path& model) const try {
+  std::error_code missing;  // A missing file gets the earliest date.
+  const auto date = [&](const fs::path& path) { return fs::last_write_time(path, missing); };
+  return date(file.output) >= std::max(date(file.input), date(model)) && read_stamp(file.output) == stamp_for(file);
+} catch (const Error&) {
+  return false;  // Reading or writing the file will name the cause.
+}
+
+void PredictionJob::attempt(size_t index, const std::function<void()>& work) try {
+  if (failed_[index] == 0) work();
+} catch (const Error& error) {
+  failed_[index] = 1;
+  Console{}.note(error.what());
+}
+
+Photo PredictionJob::read(size_t index) {
+  const std::string& input = files_[index].input;
+  Photo photo;
+  attempt(index,
+          [&] { photo = input == kStandardStream ? decode_photo(piped_, "standard input") : read_photo(input); });
+  return photo;
+}
+
+void PredictionJob::write(size_t index, const Image& image, const ImageTags& tags) const {
+  const PredictionFile& file = files_[index];
+  std::string bytes;
+  try {
+    bytes = stamped(encode_image(image, format_, tags), format_, stamp_for(file));
+  } catch (const Error& error) {
+    fail("{}: {}", file.output, error.what());
+  }
+  file.output == kStandardStream ? write_standard_output(bytes) : write_file(file.output, bytes, Durable::no);
+}
+
+PredictResult PredictionJob::result() const {
+  const size_t failed = std::count(failed_.begin(), failed_.end(), 1);
+  return {files_.size() - failed, up_to_date_, failed};
+}
+
+}  // namespace fovea
