@@ -22,6 +22,7 @@
 #include "fovea/models/counts.h"
 #include "fovea/models/export.h"
 #include "fovea/models/losses.h"
+#include "fovea/nn/gradcheck.h"
 #include "fovea/nn/layers.h"
 #include "fovea/nn/losses.h"
 #include "fovea/ops/ops.h"

@@ -29,21 +29,33 @@ Shape coordinates(int64_t element, const Shape& shape) {
 
 }  // namespace
 
+Tensor gradcheck_copy(const Tensor& x) {
+  if (!is_floating(x.dtype())) return x.to(Device::cpu());
+  return Tensor::from(x.to_vector<double>(), x.shape(), Device::cpu());
+}
+
 GradcheckResult gradcheck(const std::function<Tensor(const Tensors&)>& function, const Tensors& inputs,
-                          GradcheckOptions options) {
+                          const GradcheckOptions& options) {
   const DeviceScope on_cpu(Device::cpu());
-  Tensors point;
-  for (const Tensor& input : inputs) point.push_back(Tensor::from(input.to_vector<double>(), input.shape()));
+  Tensors point, varied;
+  for (const Tensor& input : inputs) {
+    point.push_back(gradcheck_copy(input));
+    if (is_floating(input.dtype())) varied.push_back(point.back());
+  }
+  if (varied.empty()) fail("gradcheck: no input is of a floating type, so there is no gradient to check");
   const Tensor output = function(point);
   if (output.dtype() != DType::float64) fail("gradcheck: the function gives {} from float64 inputs", output.dtype());
   const Tensor weights = cast(Random(1).uniform(output.shape(), 0.5, 1.5), DType::float64);
-  const Tensors grads = grad({output}, {weights}, point);
+  const Tensors grads = grad({output}, {weights}, varied);
   evaluate({weights});
   evaluate(grads);
 
+  auto next_grad = grads.begin();
   for (size_t input = 0; input < point.size(); ++input) {
+    if (!is_floating(point[input].dtype())) continue;
+    const std::string name = input < options.names.size() ? options.names[input] : fmt::format("input {}", input);
     const Shape& shape = point[input].shape();
-    const std::vector<double> analytic = grads[input].to_vector<double>(), values = point[input].to_vector<double>();
+    const std::vector<double> analytic = (next_grad++)->to_vector<double>(), values = point[input].to_vector<double>();
     for (const int64_t element : sample_elements(shape.count(), options.max_elements)) {
       const auto moved_by = [&](double step) {
         std::vector<double> moved = values;
@@ -56,7 +68,7 @@ GradcheckResult gradcheck(const std::function<Tensor(const Tensors&)>& function,
           sum((moved_by(options.step) - moved_by(-options.step)) * weights).item() / (2 * options.step);
       const double allowed = options.absolute_tolerance + options.relative_tolerance * std::abs(numeric);
       if (std::isfinite(numeric) && std::abs(analytic[element] - numeric) <= allowed) continue;
-      return {fmt::format("gradcheck: input {}, element {}: grad gives {:.9g}, finite differences give {:.9g}", input,
+      return {fmt::format("gradcheck: {}, element {}: grad gives {:.9g}, finite differences give {:.9g}", name,
                           coordinates(element, shape), analytic[element], numeric)};
     }
   }

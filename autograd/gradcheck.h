@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <string>
+#include <vector>
 
 #include "fovea/tensor/tensor.h"
 
@@ -11,7 +12,8 @@ struct GradcheckOptions {
   double step = 1e-6;
   double relative_tolerance = 1e-5;
   double absolute_tolerance = 1e-7;
-  int64_t max_elements = 64;  // of each input; larger inputs are sampled
+  int64_t max_elements = 64;       // of each input; larger inputs are sampled
+  std::vector<std::string> names;  // of the inputs, for the message
 };
 
 struct GradcheckResult {
@@ -21,8 +23,11 @@ struct GradcheckResult {
 };
 
 // Compares `grad` with central differences, on float64 copies of `inputs` on the CPU. The function's output, of any
-// shape, is weighed by fixed random numbers.
+// shape, is weighed by fixed random numbers. Integer inputs, such as indices, are passed on as they are.
 GradcheckResult gradcheck(const std::function<Tensor(const Tensors&)>& function, const Tensors& inputs,
-                          GradcheckOptions options = {});
+                          const GradcheckOptions& options = {});
+
+// A copy of `x` as `gradcheck` passes it on.
+Tensor gradcheck_copy(const Tensor& x);
 
 }  // namespace fovea

@@ -1,3 +1,12 @@
 add_executable(bench_library library.cpp)
 target_link_libraries(bench_library PRIVATE fovea)
+target_include_directories(bench_library PRIVATE ${PROJECT_SOURCE_DIR})
 set_target_properties(bench_library PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+if(FOVEA_ONNX)
+  add_executable(bench_onnx_nodes EXCLUDE_FROM_ALL onnx_nodes.cpp ${PROJECT_SOURCE_DIR}/tests/io/onnx_interpreter.cpp)
+  target_link_libraries(bench_onnx_nodes PRIVATE fovea)
+  target_include_directories(bench_onnx_nodes PRIVATE ${PROJECT_SOURCE_DIR})
+  target_compile_definitions(bench_onnx_nodes PRIVATE ${FOVEA_ONNX_DEFINITIONS})
+  set_target_properties(bench_onnx_nodes PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+endif()

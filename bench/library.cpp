@@ -4,19 +4,30 @@
 
 #include <algorithm>
 #include <chrono>
+#include <ctime>
+#include <string_view>
+
+#include "examples/classifier.h"
+#include "examples/deformable_conv.h"
 
 using namespace fovea;
 
 namespace {
 
+bool counts_cpu_time = false;
+
+double microseconds_now() {
+  if (counts_cpu_time) return 1e6 * static_cast<double>(std::clock()) / CLOCKS_PER_SEC;
+  return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
 // Prints the median of nine timings, in microseconds a call.
-void time(const char* name, int calls, const std::function<void()>& call) {
+void time(const std::string& name, int calls, const std::function<void()>& call) {
   std::vector<double> times;
   for (int round = 0; round < 10; ++round) {
-    const auto start = std::chrono::steady_clock::now();
+    const double start = microseconds_now();
     for (int i = 0; i < calls; ++i) call();
-    times.push_back(std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count() /
-                    calls);
+    times.push_back((microseconds_now() - start) / calls);
   }
   std::nth_element(times.begin() + 1, times.begin() + 5, times.end());
   fmt::print("{}\t{:.2f}\n", name, times[5]);
@@ -42,9 +53,53 @@ void time_training(const char* name, const Tensor& input, const Tensors& weights
   time(name, 30, [&] { step(input, target).item(); });
 }
 
+Tensor draw_indices(int64_t count, int64_t end) {
+  return cast(Random(1).uniform({count}, 0, end), DType::int32).to(Device::cpu());
+}
+
+// Uncompiled, as PyTorch is: the op alone, and then with the gradients of its floating inputs.
+void time_op(const std::string& name, int calls, const Tensors& inputs, const std::function<Tensor()>& op) {
+  const Tensor incoming = draw(op().shape());
+  time(name + ", forward", calls, [&] { evaluate({op()}); });
+  time(name + ", forward and backward", calls, [&] {
+    const Tensor output = op();
+    Tensors results = grad({output}, {incoming}, inputs);
+    results.push_back(output);
+    evaluate(results);
+  });
+}
+
+void time_indexing() {
+  constexpr int64_t kVocabulary = 50257;
+  const Tensor table = draw({kVocabulary, 768}), tokens = draw_indices(1024, kVocabulary);
+  time_op("embedding", 2, {table}, [&] { return take(table, tokens, 0); });
+  const Tensor image = draw({8, 64, 64, 64}), grid = Random(1).uniform({8, 64, 64, 2}, -1, 1).to(Device::cpu());
+  time_op("grid_sample", 3, {image, grid}, [&] { return grid_sample(image, grid); });
+  const Tensor logits = draw({1024, kVocabulary});
+  time_op("cross_entropy", 1, {logits}, [&] { return cross_entropy(logits, tokens); });
+}
+
+void time_examples() {
+  const example::Classifier classifier(ModulePath(), 4);
+  Optimizer classifier_adam(classifier.named_parameters());
+  auto classify = example::compile_training_step(classifier, classifier_adam, 1e-4);
+  const Tensor pictures = draw({32, 32, 32, 3}), labels = draw_indices(32, 4);
+  uint64_t key = 0;
+  time("classifier example step", 10, [&] { classify(pictures, labels, random_keys({++key})).item(); });
+
+  const example::DeformConv2d deformable(ModulePath(), 32, 32);
+  Optimizer deformable_adam(deformable.named_parameters());
+  auto fit = example::compile_fitting_step(deformable, deformable_adam, 1e-4);
+  const Tensor features = draw({8, 32, 32, 32}), wanted = draw({8, 32, 32, 32});
+  time("deformable example step", 3, [&] { fit(features, wanted).item(); });
+}
+
 }  // namespace
 
-int main() try {
+int main(int argc, char** argv) try {
+  counts_cpu_time = argc > 1 && std::string_view(argv[1]) == "--cpu-time";
+  if (counts_cpu_time) set_thread_count(1);
+
   const Tensor a = draw({32, 32}), b = draw({32, 32});
   time("a + b", 5000, [&] { evaluate({a + b}); });
   time("sum(a)", 5000, [&] { sum(a).item(); });
@@ -63,6 +118,9 @@ int main() try {
     x = max_pool2d(relu(conv2d(x, c[0], c[1], {.padding = 1})));
     return linear(mean(relu(conv2d(x, c[2], c[3], {.padding = 1})), {1, 2}), c[4], c[5]);
   });
+
+  time_indexing();
+  time_examples();
 } catch (const std::exception& error) {
   fmt::print(stderr, "{}\n", error.what());
   return 1;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "fovea/tensor/tensor.h"
 
 namespace fovea {
@@ -10,6 +12,9 @@ namespace fovea {
 void assign(const Tensor& target, const Tensor& value);
 // All values are computed, together, before any target changes.
 void assign(const Tensors& targets, const Tensors& values);
+// Assigns what `next` makes of the targets' latest values. Unlike `assign`, it may be repeated inside `compile`: it
+// then starts from the values that are waiting to be written.
+void assign_in_turn(const Tensors& targets, const std::function<Tensors(const Tensors&)>& next);
 // From the host's memory, which holds `target.spec().bytes()` bytes. Not inside `compile`.
 void assign_bytes(const Tensor& target, const void* bytes);
 

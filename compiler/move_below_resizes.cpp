@@ -22,11 +22,12 @@ bool is_worth_moving(const Shape& coarse, const Shape& fine, int64_t channels) {
   return pixels(coarse) < pixels(fine) && coarse[3] >= std::max(channels, kFewestChannels);
 }
 
-// Null unless `x` is an enlargement that is worth moving. Transposes are left out: they do not keep a bias constant.
+// Null unless `x` is an enlargement that is worth moving. It must keep a bias constant.
 const Resample* enlargement(const Tensor& x, int64_t channels) {
   const auto* resample = source<Resample>(x);
-  return resample && !resample->transposed && is_worth_moving(operands_of(x)[0].shape(), x.shape(), channels) ? resample
-                                                                                                              : nullptr;
+  return resample && resample->keeps_constants() && is_worth_moving(operands_of(x)[0].shape(), x.shape(), channels)
+             ? resample
+             : nullptr;
 }
 
 // The images that make up `x`, if any of them is an enlargement that is worth moving.

@@ -65,6 +65,19 @@ void record_assignment(const Tensor& target, const Tensor& value) {
   recording->assigned.push_back(value);
 }
 
+void assign_in_turn(const Tensors& targets, const std::function<Tensors(const Tensors&)>& next) {
+  Tensors latest = targets;
+  for (Tensor& value : latest) {
+    if (!recording || recording->targets.erase(value.value()) == 0) continue;
+    Tensors &waiting = recording->trace.targets, &assigned = recording->assigned;
+    size_t i = 0;
+    while (waiting[i].value() != value.value()) ++i;
+    value = assigned[i];
+    for (Tensors* list : {&waiting, &assigned}) list->erase(list->begin() + i);
+  }
+  assign(targets, next(latest));
+}
+
 void commit_only_if(const Tensor& condition) {
   if (!recording) fail("commit_only_if: outside `compile`, assignments take effect at once and cannot be held back");
   if (condition.count() != 1) fail("commit_only_if: the condition has shape {}, not one element", condition.shape());

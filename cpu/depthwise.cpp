@@ -47,7 +47,10 @@ class Depthwise {
   using Part = Patch<T, kHeight, kWidth>;
 
   Depthwise(const ConvGeometry& g, bool transposed)
-      : stencil_(g, transposed), channels_(g.in_channels), taps_(g.taps()), spacing_(Part::kIs3x3 ? g.dilation : 1) {}
+      : stencil_(g, transposed),
+        channels_(g.in_channels),
+        taps_(g.taps()),
+        spacing_(Part::kIs3x3 ? g.dilation.height : 1) {}
 
   // The weights are [taps, channels].
   void convolve(Epilogue settings, const KernelArgs& args) const {
@@ -165,7 +168,8 @@ class Depthwise {
 template <typename Make>
 CpuKernel choose(const ConvGeometry& g, bool transposed, DType dtype, const Make& make) {
   return visit_narrow(dtype, [&]<typename T>(T) -> CpuKernel {
-    if (g.kernel_height == 3 && g.kernel_width == 3 && g.stride == 1) return make(Depthwise<T, 2, 4>(g, transposed));
+    const bool has_patches = g.kernel_height == 3 && g.kernel_width == 3 && g.stride == 1 && g.dilation.is_square();
+    if (has_patches) return make(Depthwise<T, 2, 4>(g, transposed));
     return make(Depthwise<T, 1, 1>(g, transposed));
   });
 }

@@ -55,8 +55,10 @@ struct Piece {
     for (int64_t pixel = pixels.begin; pixel < pixels.end; ++pixel) {
       const int64_t image = pixel / (g.out_height * g.out_width);
       for (int64_t tap = 0; tap < g.taps(); ++tap) {
-        const int64_t y = pixel / g.out_width % g.out_height * g.stride - g.padding + tap / g.kernel_width * g.dilation;
-        const int64_t x = pixel % g.out_width * g.stride - g.padding + tap % g.kernel_width * g.dilation;
+        const int64_t y = pixel / g.out_width % g.out_height * g.stride.height - g.padding.height +
+                          tap / g.kernel_width * g.dilation.height;
+        const int64_t x =
+            pixel % g.out_width * g.stride.width - g.padding.width + tap % g.kernel_width * g.dilation.width;
         if (y < 0 || y >= g.in_height || x < 0 || x >= g.in_width) continue;
         const int64_t source = ((image * g.in_height + y) * g.in_width + x) * g.in_channels + group * width();
         for (int64_t c = 0; c < width(); ++c) visit((pixel - pixels.begin) * depth() + tap * width() + c, source + c);

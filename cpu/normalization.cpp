@@ -92,7 +92,45 @@ void normalise_rows_grad(Rows rows, float epsilon, const KernelArgs& args) {
   sum_parts(partials + padded, tasks, 2 * padded, channels, args.out<float>(2));
 }
 
-// Each task sums its rows' differences from its first row, which keeps a large mean from swamping a small variance.
+// Gives each channel's mean over the rows, and its sum of squared differences from that mean. The sums are taken
+// about `origins`, which keeps a large mean from swamping a small variance. An origin that turns out to lie far from
+// the mean loses digits in the same way: it is then moved to the mean, and the result is false.
+template <typename T>
+bool moments_about(float* origins, const T* x, Rows rows, float* means, float* squares) {
+  constexpr int64_t kBatch = 8;
+  constexpr float kFarthestSquared = 64;  // in variances
+  const int64_t channels = rows.channels;
+  for (float* sums : {means, squares}) std::fill_n(sums, round_up(channels, kLanes), 0);
+  for (int64_t first = 0; first < rows.count; first += kBatch) {
+    const int64_t end = std::min(first + kBatch, rows.count);
+    for_vectors(channels, [&](int64_t c, auto count) {
+      const Floats origin = load(origins + c, count);
+      Floats total{}, total_squares{};
+      for (int64_t row = first; row < end; ++row) {
+        __builtin_prefetch(x + (row + 2 * kBatch) * channels + c);
+        const Floats difference = load(x + row * channels + c, count) - origin;
+        total += difference;
+        total_squares += difference * difference;
+      }
+      store(means + c, load(means + c) + total);
+      store(squares + c, load(squares + c) + total_squares);
+    });
+  }
+  Floats far_origins{};
+  for_vectors(channels, [&](int64_t c, auto count) {
+    const Floats total = load(means + c), offset = total / static_cast<float>(rows.count);
+    const Floats origin = load(origins + c, count), about_origin = load(squares + c);
+    const Floats about_mean = larger(about_origin - total * offset, Floats{});
+    const auto is_far = about_origin > kFarthestSquared * about_mean;
+    store(means + c, origin + offset);
+    store(squares + c, about_mean);
+    store(origins + c, is_far ? origin + offset : origin, count);
+    far_origins = is_far ? splat(1.0F) : far_origins;
+  });
+  return sum_lanes(far_origins) == 0;
+}
+
+// Each task starts with its first row as the origin, and goes over its rows again only if that was an outlier.
 template <typename T>
 void channel_moments(Rows rows, const KernelArgs& args) {
   const int64_t channels = rows.channels, padded = round_up(channels, kLanes);
@@ -101,30 +139,14 @@ void channel_moments(Rows rows, const KernelArgs& args) {
   auto* partials = scratch.take<float>(tasks * 2 * padded);
   parallel_for(tasks, [&](int64_t task) {
     const Range range = part_of(rows.count, tasks, task);
-    const T* first_row = args.in<T>(0) + range.begin * channels;
-    float *means = partials + task * 2 * padded, *squares = means + padded;
-    std::fill_n(means, 2 * padded, 0);
-    constexpr int64_t kBatch = 8;
-    for (int64_t first = 0; first < range.size(); first += kBatch) {
-      const int64_t end = std::min(first + kBatch, range.size());
-      for_vectors(channels, [&](int64_t c, auto count) {
-        const Floats origin = load(first_row + c, count);
-        Floats total{}, total_squares{};
-        for (int64_t row = first; row < end; ++row) {
-          __builtin_prefetch(first_row + (row + 2 * kBatch) * channels + c);
-          const Floats difference = load(first_row + row * channels + c, count) - origin;
-          total += difference;
-          total_squares += difference * difference;
-        }
-        store(means + c, load(means + c) + total);
-        store(squares + c, load(squares + c) + total_squares);
-      });
-    }
-    for_vectors(channels, [&](int64_t c, auto count) {
-      const Floats total = load(means + c), offset = total / static_cast<float>(range.size());
-      store(means + c, load(first_row + c, count) + offset);
-      store(squares + c, larger(load(squares + c) - total * offset, Floats{}));
-    });
+    const T* x = args.in<T>(0) + range.begin * channels;
+    Scratch own;
+    float *origins = own.take<float>(channels), *means = partials + task * 2 * padded;
+    convert(x, origins, channels);
+    const auto attempt = [&] {
+      return moments_about(origins, x, Rows(Shape{range.size(), channels}), means, means + padded);
+    };
+    if (!attempt()) attempt();
   });
   for_vectors(channels, [&](int64_t c, auto count) {
     Floats mean{}, squares{};
@@ -142,7 +164,7 @@ void channel_moments(Rows rows, const KernelArgs& args) {
 
 }  // namespace
 
-CpuKernel kernel(const LayerNorm& norm, const Specs& inputs) {
+CpuKernel kernel(const LayerNormForward& norm, const Specs& inputs) {
   return visit_narrow(inputs[0].dtype, [&]<typename T>(T) -> CpuKernel {
     return std::bind_front(normalise_rows<T>, Rows(inputs[0].shape), norm.epsilon);
   });

@@ -44,8 +44,7 @@ CpuKernel kernel(const Resample& resample, const Specs& inputs) {
   const int64_t batch = shape[0], in_height = shape[1], channels = shape[3], row_size = shape[2] * channels;
   const int64_t height = resample.height, width = resample.width;
   return visit_floating(inputs[0].dtype, [&]<typename T>(T) -> CpuKernel {
-    const Blend<T> down(resample.weights(in_height, height), row_size),
-        across(resample.weights(shape[2], width), channels);
+    const Blend<T> down(resample.weights(shape, 1), row_size), across(resample.weights(shape, 2), channels);
     return [=](const KernelArgs& args) {
       const int64_t work_per_row = std::max(width * std::max<int64_t>(channels, 8), row_size * in_height / height);
       parallel_ranges(batch * height, work_per_row, [&](Range rows) {

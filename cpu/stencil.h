@@ -43,7 +43,7 @@ struct Stencil {
   }
 
   int64_t target_start(const Phase& phase, const Pixel& pixel) const {
-    const int64_t y = phase.top + pixel.y * target_step, x = phase.left + pixel.x * target_step;
+    const int64_t y = phase.top + pixel.y * target_step.height, x = phase.left + pixel.x * target_step.width;
     return ((pixel.image * target.height + y) * target.width + x) * target.channels;
   }
 
@@ -54,7 +54,7 @@ struct Stencil {
   // `padding` holds a pixel of zeros.
   template <typename T>
   const T* source_pixel(const T* images, const T* padding, const Pixel& pixel, const Phase::Tap& tap) const {
-    const uint64_t y = pixel.y * source_step + tap.dy, x = pixel.x * source_step + tap.dx;
+    const uint64_t y = pixel.y * source_step.height + tap.dy, x = pixel.x * source_step.width + tap.dx;
     return y < source.height && x < source.width
                ? images + ((pixel.image * source.height + y) * source.width + x) * source.channels
                : padding;
@@ -67,7 +67,7 @@ struct Stencil {
 
   int64_t batch;
   ImageSize source, target;
-  int64_t source_step, target_step;
+  HeightWidth source_step, target_step;
   std::vector<Phase> phases;
   std::vector<float> zeros;
 };

@@ -68,6 +68,12 @@ struct Functions {
   }
   FOVEA_INLINE static V exponential(V a) { return a < (kIsFloat ? T{-88} : T{-709}) ? V{} : vector(array(a).exp()); }
 
+  // With the sign of `b`, where fmod's has that of `a`.
+  FOVEA_INLINE static V remainder(V a, V b) {
+    const V rest = each_lane(a, [&](T x, int lane) { return std::fmod(x, b[lane]); });
+    return ((rest != 0) & ((a < 0) != (b < 0))) ? rest + b : rest;
+  }
+
   // Eigen takes subnormal numbers for the smallest normal one.
   FOVEA_INLINE static V logarithm(V a) {
     const auto is_tiny = a < std::numeric_limits<T>::min();
@@ -105,6 +111,8 @@ struct Functions {
         {"subtract", of([](V a, V b) { return a - b; })},
         {"multiply", of([](V a, V b) { return a * b; })},
         {"divide", of([](V a, V b) { return a / b; })},
+        {"floor_divide", of([](V a, V b) { return vector(array(a / b).floor()); })},
+        {"remainder", of([](V a, V b) { return remainder(a, b); })},
         {"negate", of([](V a) { return -a; })},
         {"maximum", of([](V a, V b) { return larger(a, b); })},
         {"minimum", of([](V a, V b) { return -larger(-a, -b); })},

@@ -99,7 +99,12 @@ Specialization specialize(const Step& step, const char* family, const char* func
   kernel.set("kInHeight", sizes.in_height).set("kInWidth", sizes.in_width).set("kInChannels", sizes.in_channels);
   kernel.set("kOutHeight", sizes.out_height).set("kOutWidth", sizes.out_width).set("kOutChannels", sizes.out_channels);
   kernel.set("kKernelHeight", sizes.kernel_height).set("kKernelWidth", sizes.kernel_width).set("kGroups", sizes.groups);
-  kernel.set("kStride", sizes.stride).set("kPadding", sizes.padding).set("kDilation", sizes.dilation);
+  for (const auto& [name, setting] : {std::pair<std::string, HeightWidth>("kStride", sizes.stride),
+                                      {"kPadding", sizes.padding},
+                                      {"kDilation", sizes.dilation}}) {
+    kernel.set(name + "Y", setting.height).set(name + "X", setting.width);
+    if (setting.is_square()) kernel.set(name, setting.height);  // for the kernels that need both axes alike
+  }
   kernel.set("kBias", epilogue.bias ? 2 : -1).type("Bias", epilogue.bias ? step.input_specs[2].dtype : DType::float32);
   kernel.set("kResidual", epilogue.residual ? static_cast<int>(epilogue.residual_index()) : -1);
   kernel.set("kSlope", epilogue.slope_index()).set("kActivation", static_cast<int>(epilogue.activation));

@@ -267,10 +267,10 @@ class Cudnn::OperationGraph {
         .set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_DATA_FLOAT)
         .set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_CROSS_CORRELATION)
         .set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, int64_t{2})
-        .set_all<int64_t>(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, {options.padding, options.padding})
-        .set_all<int64_t>(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, {options.padding, options.padding})
-        .set_all<int64_t>(CUDNN_ATTR_CONVOLUTION_DILATIONS, {options.dilation, options.dilation})
-        .set_all<int64_t>(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, {options.stride, options.stride})
+        .set_all<int64_t>(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, {options.padding.height, options.padding.width})
+        .set_all<int64_t>(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, {options.padding.height, options.padding.width})
+        .set_all<int64_t>(CUDNN_ATTR_CONVOLUTION_DILATIONS, {options.dilation.height, options.dilation.width})
+        .set_all<int64_t>(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, {options.stride.height, options.stride.width})
         .finalize();
   }
 

@@ -16,7 +16,7 @@ ConvProblem as_computed(ConvProblem problem) {
   ConvGeometry& sizes = problem.geometry;
   std::swap(sizes.in_height, sizes.out_height);
   std::swap(sizes.in_width, sizes.out_width);
-  sizes.padding = sizes.dilation * (sizes.kernel_height - 1) - sizes.padding;
+  sizes.padding = sizes.dilation.height * (sizes.kernel_height - 1) - sizes.padding.height;
   return problem;
 }
 
@@ -70,7 +70,8 @@ Tensors Depthwise::all_gradients(const Hardware& hardware, const Tensors& operan
 Tensors lower_depthwise(const Primitive& original, const ConvProblem& problem, const Tensors& inputs) {
   const ConvGeometry& sizes = problem.geometry;
   const bool can_turn = sizes.stride == 1 && sizes.kernel_height == sizes.kernel_width;
-  if (!sizes.is_depthwise() || sizes.taps() > 49 || (problem.pass == Pass::input_grad && !can_turn)) return {};
+  const bool fits_tiles = sizes.is_depthwise() && sizes.treats_axes_alike() && sizes.taps() <= 49;
+  if (!fits_tiles || (problem.pass == Pass::input_grad && !can_turn)) return {};
   Tensors operands = inputs;
   if (problem.pass != Pass::weight_grad) operands[1] = taps_by_channels(inputs[1], inputs[0].dtype());
   auto lowered = std::make_shared<Depthwise>();

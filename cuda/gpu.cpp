@@ -44,6 +44,7 @@ class GpuBuffer final : public Buffer {
       std::memcpy(host, on_host_.data() + offset, count);
     } else {
       gpu_.staging().download(static_cast<char*>(host), device_pointer(data_) + offset, count);
+      gpu_.index_faults().report();
     }
   }
 
@@ -140,6 +141,7 @@ Gpu::Gpu(int index, Platform settings)
   driver().cuStreamCreate(&stream_, CU_STREAM_NON_BLOCKING);
   driver_.cuStreamCreate(&capturing_stream_, CU_STREAM_NON_BLOCKING);
   staging_.emplace(driver_, stream_);
+  index_faults_ = std::make_unique<IndexFaults>(driver_);
   // By default the pool gives its spare memory back at every wait, and has to map it again.
   cuuint64_t kept_bytes = UINT64_MAX;
   driver_.cuDeviceGetDefaultMemPool(&pool_, handle);
@@ -151,7 +153,10 @@ const Driver& Gpu::driver() const {
   return driver_;
 }
 
-void Gpu::synchronize() const { driver().cuStreamSynchronize(stream_); }
+void Gpu::synchronize() const {
+  driver().cuStreamSynchronize(stream_);
+  index_faults_->report();
+}
 
 std::shared_ptr<Buffer> Gpu::allocate(size_t bytes) {
   return std::make_shared<GpuBuffer>(*this, driver_, context_, bytes);

@@ -7,6 +7,7 @@
 
 #include "fovea/base/disk_cache.h"
 #include "fovea/cuda/driver.h"
+#include "fovea/cuda/index_faults.h"
 #include "fovea/cuda/kernel.h"
 #include "fovea/cuda/staging.h"
 #include "fovea/tensor/buffer.h"
@@ -55,6 +56,7 @@ class Gpu {
   void* reserve(size_t bytes);  // for a Buffer, which frees it
   // Makes this GPU the calling thread's too.
   Staging& staging();
+  IndexFaults& index_faults() const { return *index_faults_; }
 
   // Compiles what is not in the disk cache.
   std::vector<CUfunction> functions(std::span<const Kernel> kernels);
@@ -79,6 +81,7 @@ class Gpu {
   CUstream stream_ = nullptr, capturing_stream_ = nullptr;
   Hardware hardware_;
   std::optional<Staging> staging_;
+  std::unique_ptr<IndexFaults> index_faults_;
   std::map<std::string, CUfunction> functions_;  // by entry and source
   std::map<CUfunction, size_t> allowed_shared_bytes_;
 };

@@ -25,9 +25,10 @@ struct NarrowLayout {
     return sizes.batch * ceil_div(sizes.out_height, rows * kBands) * ceil_div(sizes.out_width, 16);
   }
   size_t shared_bytes() const {
-    const int64_t height = (rows * kBands - 1) * sizes.stride + sizes.kernel_height;
+    const int64_t height = (rows * kBands - 1) * sizes.stride.height + sizes.kernel_height;
     return shared_matrix_bytes(span, sizes.taps() * std::max<int64_t>(16, group)) +
-           shared_matrix_bytes(height * (15 * sizes.stride + sizes.kernel_width), sizes.groups == 1 ? group : span);
+           shared_matrix_bytes(height * (15 * sizes.stride.width + sizes.kernel_width),
+                               sizes.groups == 1 ? group : span);
   }
 
   ConvGeometry sizes;
@@ -43,8 +44,9 @@ bool is_narrow(const Hardware& hardware, const ConvProblem& problem, DType dtype
                                ? layout.group % 16 == 0 && layout.group <= 64
                                : sizes.in_channels == sizes.out_channels && layout.span % layout.group == 0;
   return problem.pass == ConvProblem::Pass::forward && dtype == DType::bfloat16 && hardware.architecture >= 80 &&
-         fills_tiles && layout.span >= 16 && layout.group >= 2 && sizes.dilation == 1 && sizes.stride <= 2 &&
-         sizes.taps() > 1 && sizes.taps() <= 16 && layout.shared_bytes() <= hardware.shared_bytes;
+         fills_tiles && layout.span >= 16 && layout.group >= 2 && sizes.dilation == 1 && sizes.treats_axes_alike() &&
+         sizes.stride.height <= 2 && sizes.taps() > 1 && sizes.taps() <= 16 &&
+         layout.shared_bytes() <= hardware.shared_bytes;
 }
 
 Work plan_narrow(const Hardware& hardware, const Step& step, const ConvProblem& problem) {

@@ -30,7 +30,7 @@ struct RowLayout {
 
 }  // namespace
 
-Tensors lower(const Hardware& /*hardware*/, const LayerNorm& norm, const Tensors& inputs) {
+Tensors lower(const Hardware& /*hardware*/, const LayerNormForward& norm, const Tensors& inputs) {
   const RowLayout layout(inputs[0].spec());
   if (!layout.fits()) return {};
   const auto plan = [=](Planner& /*planner*/, const Step& step) {

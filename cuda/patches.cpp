@@ -26,34 +26,34 @@ Tensor regroup(const Tensor& x, const Shape& image, const Shape& squares, int si
 
 // The same convolution with no stride or padding, on squares of the stride's side.
 struct Stem {
-  explicit Stem(const ConvGeometry& given) : sizes(given) {
-    const int64_t channels = ceil_div(sizes.in_channels * sizes.stride * sizes.stride, 16) * 16;
-    const int64_t down = ceil_div(sizes.kernel_height, sizes.stride),
-                  across = ceil_div(sizes.kernel_width, sizes.stride);
+  explicit Stem(const ConvGeometry& given) : sizes(given), side(given.stride.height) {
+    const int64_t channels = ceil_div(sizes.in_channels * side * side, 16) * 16;
+    const int64_t down = ceil_div(sizes.kernel_height, side), across = ceil_div(sizes.kernel_width, side);
     regrouped = ConvGeometry::of({sizes.batch, sizes.out_height + down - 1, sizes.out_width + across - 1, channels},
                                  {sizes.out_channels, down, across, channels}, {});
   }
 
   Tensor image(const Tensor& x) const {
-    return regroup(x, sizes.input_shape(), regrouped.input_shape(), sizes.stride, sizes.padding, true);
+    return regroup(x, sizes.input_shape(), regrouped.input_shape(), side, sizes.padding.height, true);
   }
   Tensor weight(const Tensor& x, bool to_squares) const {
-    return regroup(x, sizes.weight_shape(), regrouped.weight_shape(), sizes.stride, 0, to_squares);
+    return regroup(x, sizes.weight_shape(), regrouped.weight_shape(), side, 0, to_squares);
   }
 
-  ConvGeometry sizes, regrouped;
+  ConvGeometry sizes, regrouped{};
+  int side;
 };
 
 // Tensor cores read channels 16 bytes at a time, and a photograph has three.
 bool is_stem(const ConvGeometry& sizes, DType dtype) {
   return dtype == DType::bfloat16 && sizes.in_channels <= 4 && sizes.out_channels >= 16 && sizes.taps() > 1 &&
-         sizes.groups == 1 && sizes.dilation == 1;
+         sizes.groups == 1 && sizes.dilation == 1 && sizes.treats_axes_alike();
 }
 
 bool windows_tile_image(const ConvGeometry& sizes) {
-  const int side = sizes.stride;
-  return side > 1 && sizes.kernel_height == side && sizes.kernel_width == side && sizes.padding == 0 &&
-         sizes.groups == 1 && sizes.dilation == 1 && sizes.in_height == side * sizes.out_height &&
+  const int side = sizes.stride.height;
+  return side > 1 && sizes.stride.is_square() && sizes.kernel_height == side && sizes.kernel_width == side &&
+         sizes.padding == 0 && sizes.groups == 1 && sizes.dilation == 1 && sizes.in_height == side * sizes.out_height &&
          sizes.in_width == side * sizes.out_width;
 }
 
@@ -66,7 +66,7 @@ bool is_better_as_product(const Hardware& hardware, const ConvGeometry& sizes) {
 }
 
 Tensor windows_as_pixels(const Tensor& x, const ConvGeometry& sizes) {
-  const Tensor rows = reshape(x, {-1, sizes.stride, sizes.out_width, sizes.stride * sizes.in_channels});
+  const Tensor rows = reshape(x, {-1, sizes.stride.height, sizes.out_width, sizes.stride.width * sizes.in_channels});
   return reshape(transpose(rows, 1, 2), sizes.output_shape().with(3, -1));
 }
 
@@ -79,7 +79,7 @@ ConvGeometry on_windows(const ConvGeometry& sizes) {
 // puts them in their places does the epilogue, which would take a pass over the image anyway.
 Tensors spread_squares(const ImageConvolution& convolution, const Tensors& inputs) {
   const ConvGeometry& sizes = convolution.geometry;
-  const int side = sizes.stride;
+  const int side = sizes.stride.height;
   if (!windows_tile_image(sizes) || convolution.epilogue == Epilogue{}) return {};
   const Tensor squares =
       conv_transpose2d(inputs[0], reshape(cast(inputs[1], inputs[0].dtype()), on_windows(sizes).weight_shape()));

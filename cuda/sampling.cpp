@@ -54,8 +54,8 @@ Work plan_max_pool(const PoolOptions& options, const Step& step) {
 Work plan(Planner& planner, const Resample& resample, const Step& step) {
   const Hardware& hardware = planner.gpu.hardware();
   const TensorSpec& input = step.input_specs[0];
-  const PaddedWeights rows(resample.weights(input.shape[1], resample.height));
-  const PaddedWeights columns(resample.weights(input.shape[2], resample.width));
+  const PaddedWeights rows(resample.weights(input.shape, 1));
+  const PaddedWeights columns(resample.weights(input.shape, 2));
   const int vector = vector_width(input.shape[3], input.dtype);
   const bool channels_fill_lines = input.shape[3] >= 8 || columns.each < 8;
   const ReductionLayout layout(hardware, output_vectors(step), rows.each * columns.each,

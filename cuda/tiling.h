@@ -16,8 +16,8 @@ struct Tiling {
         width(tile_width),
         vector(std::gcd(sizes.in_channels, widest_vector)),
         vectors(sizes.in_channels / vector),
-        down(count_tiles(sizes.out_height, height, sizes.dilation)),
-        across(count_tiles(sizes.out_width, width, sizes.dilation)),
+        down(count_tiles(sizes.out_height, height, sizes.dilation.height)),
+        across(count_tiles(sizes.out_width, width, sizes.dilation.width)),
         tiles(sizes.batch * down * across) {}
 
   static int64_t count_tiles(int64_t size, int64_t tile, int dilation) {

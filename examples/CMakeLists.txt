@@ -1,5 +1,5 @@
 # The tests run every example. Outside this tree, each needs only find_package(fovea) and the target fovea::fovea.
-foreach(example tensors new_op own_kernel custom_network own_tools predict)
+foreach(example tensors new_op deformable_conv classifier own_kernel custom_network own_tools predict)
   add_executable(example_${example} ${example}.cpp)
   target_link_libraries(example_${example} PRIVATE fovea::fovea)
   target_compile_options(example_${example} PRIVATE -O0)  # They only build graphs.

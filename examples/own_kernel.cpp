@@ -1,4 +1,4 @@
-// A primitive with kernels of its own: the running sum along the last axis, which no other op gives.
+// A primitive with kernels of its own: the running sum along the last axis, as `cumsum` gives it.
 #include <fovea/fovea.h>
 
 using namespace fovea;

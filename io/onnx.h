@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <vector>
 
 #include "fovea/io/onnx_graph.h"
 
@@ -17,6 +18,17 @@ struct OnnxOptions {
 // An op that has neither an ONNX rule nor a definition is refused by name.
 void export_onnx(const std::filesystem::path& path, const std::function<Tensor(const Tensor&)>& function,
                  const Shape& sample_shape, const OnnxOptions& options = {});
+
+struct OnnxInput {
+  std::string name;
+  Shape shape;  // A size of -1 is the batch size, which stays open.
+  DType dtype = DType::float32;
+};
+
+// The same for any inputs and outputs. Those of a floating type are float32 in the model; int32 and uint8 stay so.
+void export_onnx(const std::filesystem::path& path, const std::vector<OnnxInput>& inputs,
+                 const std::vector<std::string>& output_names, const std::function<Tensors(const Tensors&)>& function,
+                 const Metadata& metadata = {});
 
 // A primitive of your own that also derives from this exports as it says, instead of by its definition.
 class OnnxRule {

@@ -4,6 +4,9 @@
 
 #include <onnx/onnx_pb.h>
 
+#include <algorithm>
+#include <unordered_set>
+
 #include "fovea/base/file.h"
 #include "fovea/tensor/scope.h"
 
@@ -12,10 +15,29 @@ namespace {
 
 constexpr int kOpset = 17, kIrVersion = 8;
 
-void describe(onnx::ValueInfoProto& info, const std::string& name, const Shape& shape) {
+onnx::TensorProto::DataType onnx_type(DType dtype) {
+  if (is_floating(dtype)) return onnx::TensorProto::FLOAT;
+  return dtype == DType::int32 ? onnx::TensorProto::INT32 : onnx::TensorProto::UINT8;
+}
+
+void drop_unused(onnx::GraphProto& graph) {
+  std::unordered_set<std::string> used;
+  for (const auto& output : graph.output()) used.insert(output.name());
+  for (auto node = graph.node().rbegin(); node != graph.node().rend(); ++node) {
+    if (used.contains(node->output(0))) used.insert(node->input().begin(), node->input().end());
+  }
+  const auto keep_used = [&](auto& list, const auto& name_of) {
+    const auto is_unused = [&](const auto& item) { return !used.contains(name_of(item)); };
+    list.erase(std::remove_if(list.begin(), list.end(), is_unused), list.end());
+  };
+  keep_used(*graph.mutable_node(), [](const onnx::NodeProto& node) { return node.output(0); });
+  keep_used(*graph.mutable_initializer(), [](const onnx::TensorProto& constant) { return constant.name(); });
+}
+
+void describe(onnx::ValueInfoProto& info, const std::string& name, const Shape& shape, DType dtype) {
   info.set_name(name);
   auto& type = *info.mutable_type()->mutable_tensor_type();
-  type.set_elem_type(onnx::TensorProto::FLOAT);
+  type.set_elem_type(onnx_type(dtype));
   auto& sizes = *type.mutable_shape();
   for (const int64_t size : shape)
     size < 0 ? sizes.add_dim()->set_dim_param("batch") : sizes.add_dim()->set_dim_value(size);
@@ -75,26 +97,33 @@ std::string OnnxGraph::add(const std::string& op, const std::vector<std::string>
   return node.name();
 }
 
+std::string OnnxGraph::cast(const std::string& value, DType dtype) {
+  return add("Cast", {value}, {{"to", int64_t{onnx_type(dtype)}}});
+}
+
 std::string OnnxGraph::constant(const Tensor& values) {
-  const std::vector<float> host = values.to_vector();
-  return model_->add_data(onnx::TensorProto::FLOAT, values.shape(), host.data(), host.size() * sizeof(float));
+  return visit_dtype(is_floating(values.dtype()) ? DType::float32 : values.dtype(), [&]<typename T>(T) {
+    const std::vector<T> host = values.to_vector<T>();
+    return model_->add_data(onnx_type(values.dtype()), values.shape(), host.data(), host.size() * sizeof(T));
+  });
 }
 
 std::string OnnxGraph::integers(const Shape& values) {
   return model_->add_data(onnx::TensorProto::INT64, {values.rank()}, values.begin(), values.rank() * sizeof(int64_t));
 }
 
-void OnnxGraph::add_input(const std::string& name, const Shape& shape) {
-  describe(*model_->graph().add_input(), name, shape);
+void OnnxGraph::add_input(const std::string& name, const Shape& shape, DType dtype) {
+  describe(*model_->graph().add_input(), name, shape, dtype);
 }
 
-void OnnxGraph::add_output(const std::string& name, const std::string& value, const Shape& shape) {
+void OnnxGraph::add_output(const std::string& name, const std::string& value, const Shape& shape, DType dtype) {
   add("Identity", {value});
   model_->graph().mutable_node()->rbegin()->set_output(0, name);
-  describe(*model_->graph().add_output(), name, shape);
+  describe(*model_->graph().add_output(), name, shape, dtype);
 }
 
 void OnnxGraph::save(const std::filesystem::path& path, const Metadata& metadata) {
+  drop_unused(model_->graph());
   model_->proto.clear_metadata_props();
   for (const auto& [key, value] : metadata) {
     auto& entry = *model_->proto.add_metadata_props();
@@ -118,10 +147,11 @@ OnnxGraph::OnnxGraph() {
 
 // With no graph, none of these can be called.
 std::string OnnxGraph::add(const std::string&, const std::vector<std::string>&, const Attributes&) { return {}; }
+std::string OnnxGraph::cast(const std::string&, DType) { return {}; }
 std::string OnnxGraph::constant(const Tensor&) { return {}; }
 std::string OnnxGraph::integers(const Shape&) { return {}; }
-void OnnxGraph::add_input(const std::string&, const Shape&) {}
-void OnnxGraph::add_output(const std::string&, const std::string&, const Shape&) {}
+void OnnxGraph::add_input(const std::string&, const Shape&, DType) {}
+void OnnxGraph::add_output(const std::string&, const std::string&, const Shape&, DType) {}
 void OnnxGraph::save(const std::filesystem::path&, const Metadata&) {}
 
 }  // namespace fovea

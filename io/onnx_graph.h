@@ -17,14 +17,18 @@ class OnnxGraph {
 
   // Adds a node with one output.
   std::string add(const std::string& op, const std::vector<std::string>& inputs, const Attributes& attributes = {});
-  // A float32 copy, with its axes as they are.
+  // Every floating type becomes float32, here and below.
+  std::string cast(const std::string& value, DType dtype);
+  // A copy, with its axes as they are.
   std::string constant(const Tensor& values);
+  // A list of int64.
   std::string integers(const Shape& values);
 
-  // Of float32 values. A size of -1 is the batch size.
-  void add_input(const std::string& name, const Shape& shape);
-  void add_output(const std::string& name, const std::string& value, const Shape& shape);
+  // A size of -1 is the batch size.
+  void add_input(const std::string& name, const Shape& shape, DType dtype);
+  void add_output(const std::string& name, const std::string& value, const Shape& shape, DType dtype);
 
+  // Leaves out the nodes and constants that no output depends on.
   void save(const std::filesystem::path& path, const Metadata& metadata);
 
  private:

@@ -26,10 +26,10 @@ class VitBlock final : public Layer {
  private:
   Tensor forward(const Tensor& x) const override;
 
-  ChannelNorm norm1_;
+  LayerNorm norm1_;
   Linear qkv_, proj_;
   LayerScale ls1_;
-  ChannelNorm norm2_;
+  LayerNorm norm2_;
   Linear fc1_, fc2_;
   LayerScale ls2_;
 };
@@ -66,7 +66,7 @@ class DinoV2 final : public Backbone {
   Tensor cls_token_, pos_embed_;
   Conv2d patch_embed_;
   std::vector<VitBlock> blocks_;
-  ChannelNorm norm_;
+  LayerNorm norm_;
   Neck neck_;
 };
 

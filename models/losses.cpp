@@ -6,20 +6,6 @@
 namespace fovea {
 namespace {
 
-constexpr int kWindow = 31;
-
-// The mean over the window around each pixel, with zeros outside the image.
-Tensor surroundings(const Tensor& mask) {
-  const auto band = [&](int64_t side) {
-    std::vector<float> weights(side * side);
-    for (int64_t i = 0; i < side * side; ++i)
-      weights[i] = std::abs(i / side - i % side) <= kWindow / 2 ? 1.F / kWindow : 0;
-    return cast(Tensor::from(weights, {side, side}, mask.device()), mask.dtype());
-  };
-  const Tensor across = linear(reshape(mask, {mask.size(0), mask.size(1), mask.size(2)}), band(mask.size(2)));
-  return reshape(transpose(linear(transpose(across), band(mask.size(1)))), mask.shape());
-}
-
 Tensor bce_and_iou(const Tensor& logits, const Tensor& mask) { return bce_loss(logits, mask) + iou_loss(logits, mask); }
 
 }  // namespace
@@ -39,7 +25,8 @@ Tensor boundary_loss(const Tensor& logits, const Tensor& mask) {
   if (logits.shape() != mask.shape() || mask.rank() != 4) {
     fail("boundary_loss: logits {} and mask {} must both be [N, H, W, 1]", logits.shape(), mask.shape());
   }
-  const Tensor weight = 1 + 5 * abs(surroundings(mask) - mask);
+  const Tensor surroundings = avg_pool2d(mask, {.kernel = 31, .stride = 1, .padding = 15});
+  const Tensor weight = 1 + 5 * abs(surroundings - mask);
   const auto weighted_sum = [&](const Tensor& pixels) { return sum(weight * pixels, {1, 2, 3}); };
   const Tensor x = widen(logits), predicted = sigmoid(x);
   const Tensor entropy = weighted_sum(softplus(x) - x * mask) / sum(weight, {1, 2, 3});

@@ -27,7 +27,7 @@ class PatchEmbedding final : public Layer {
   Tensor forward(const Tensor& x) const override { return norm_(proj_(x)); }
 
   Conv2d proj_;
-  ChannelNorm norm_;
+  LayerNorm norm_;
 };
 
 // Attention whose keys and values come from a smaller image.
@@ -40,7 +40,7 @@ class ReducedAttention final : public Layer {
 
   Linear q_, kv_, proj_;
   std::optional<Conv2d> sr_;
-  std::optional<ChannelNorm> norm_;
+  std::optional<LayerNorm> norm_;
   int heads_;
   bool linear_;
 };
@@ -65,9 +65,9 @@ class PvtBlock final : public Layer {
  private:
   Tensor forward(const Tensor& x) const override;
 
-  ChannelNorm norm1_;
+  LayerNorm norm1_;
   ReducedAttention attn_;
-  ChannelNorm norm2_;
+  LayerNorm norm2_;
   ConvMlp mlp_;
   DropPath drop_path_;
 };
@@ -82,7 +82,7 @@ class PvtStage final : public Layer {
 
   std::optional<PatchEmbedding> downsample_;
   Sequential blocks_;
-  ChannelNorm norm_;
+  LayerNorm norm_;
 };
 
 class PvtV2 final : public Backbone {

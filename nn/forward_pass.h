@@ -10,9 +10,9 @@
 namespace fovea {
 
 struct ForwardOptions {
-  // Batch norm uses the batch's statistics and updates its own, and drop-path drops.
+  // Batch norm uses the batch's statistics and updates its own, and Dropout and DropPath drop.
   bool training = false;
-  // For drop-path. With one key for each sample, a sample's draws do not depend on the batch that it is in.
+  // For those two. With one key for each sample, a sample's draws do not depend on the batch that it is in.
   std::optional<Random> random;
   Ranks ranks;
 };

@@ -9,15 +9,19 @@ namespace fovea {
 namespace {
 
 ConvOptions op_options(const Conv2dOptions& options) {
-  const int padding = options.padding.value_or(options.dilation * (options.kernel - 1) / 2);
-  return {.stride = options.stride, .padding = padding, .dilation = options.dilation, .groups = options.groups};
+  const auto padding = [&](int axis) {
+    const int given = options.padding.along(axis);
+    return given != Conv2dOptions::kKeepSize ? given
+                                             : options.dilation.along(axis) * (options.kernel.along(axis) - 1) / 2;
+  };
+  return {options.stride, {padding(1), padding(2)}, options.dilation, options.groups};
 }
 
 Shape kernel_shape(int64_t outer, int64_t inner, const Conv2dOptions& options) {
   if (options.groups < 1 || outer % options.groups != 0 || inner % options.groups != 0) {
     fail("a convolution cannot split {} and {} channels into {} groups", inner, outer, options.groups);
   }
-  return {outer, options.kernel, options.kernel, inner / options.groups};
+  return {outer, options.kernel.height, options.kernel.width, inner / options.groups};
 }
 
 std::optional<int64_t> size_if(bool wanted, int64_t size) { return wanted ? std::optional(size) : std::nullopt; }
@@ -71,34 +75,65 @@ BatchNorm2d::BatchNorm2d(const ModulePath& at, int64_t channels, BatchNormOption
 Tensor BatchNorm2d::forward(const Tensor& x) const {
   if (!training()) return batch_norm(x, weight, bias, running_mean, running_var, options_.epsilon);
   const BatchNormResult batch = batch_norm_training(x, weight, bias, options_.epsilon, ForwardPass::current()->ranks());
+  if (x.count() == 0) return batch.output;  // An empty batch has no statistics.
   const auto moved = [&](const Tensor& from, const Tensor& to) { return from + options_.momentum * (to - from); };
-  assign({running_mean, running_var}, {moved(running_mean, batch.mean), moved(running_var, batch.unbiased_variance)});
+  assign_in_turn({running_mean, running_var}, [&](const Tensors& running) {
+    return Tensors{moved(running[0], batch.mean), moved(running[1], batch.unbiased_variance)};
+  });
   return batch.output;
 }
 
-ChannelNorm::ChannelNorm(const ModulePath& at, int64_t channels, double epsilon)
+LayerNorm::LayerNorm(const ModulePath& at, const Shape& shape, double epsilon)
+    : Layer(at), weight(parameter("weight", ones(shape))), bias(parameter("bias", zeros(shape))), epsilon_(epsilon) {}
+
+Tensor LayerNorm::forward(const Tensor& x) const {
+  const int rank = weight.rank();
+  if (rank == 1) return layer_norm(x, weight, bias, epsilon_);
+  if (x.rank() < rank || Shape(x.shape().end() - rank, x.shape().end()) != weight.shape()) {
+    fail("layer_norm: input {} does not end in {}", x.shape(), weight.shape());
+  }
+  return reshape(layer_norm(flatten(x, -rank), flatten(weight), flatten(bias), epsilon_), x.shape());
+}
+
+GroupNorm::GroupNorm(const ModulePath& at, int groups, int64_t channels, double epsilon)
     : Layer(at),
       weight(parameter("weight", ones({channels}))),
       bias(parameter("bias", zeros({channels}))),
-      epsilon_(epsilon) {}
+      groups_(groups),
+      epsilon_(epsilon) {
+  if (groups < 1 || channels % groups != 0) {
+    fail("layer \"{}\" cannot split {} channels into {} groups", path(), channels, groups);
+  }
+}
 
-Tensor ChannelNorm::forward(const Tensor& x) const { return layer_norm(x, weight, bias, epsilon_); }
+Tensor GroupNorm::forward(const Tensor& x) const { return group_norm(x, groups_, weight, bias, epsilon_); }
+
+Embedding::Embedding(const ModulePath& at, int64_t rows, int64_t width)
+    : Layer(at), weight(parameter("weight", initial_random().normal({rows, width}))) {}
+
+Tensor Embedding::forward(const Tensor& indices) const { return take(weight, indices, 0); }
 
 PRelu::PRelu(const ModulePath& at, int64_t channels)
     : Layer(at), weight(parameter("weight", full({{channels}}, 0.25))) {}
 
 Tensor PRelu::forward(const Tensor& x) const { return prelu(x, weight); }
 
-DropPath::DropPath(const ModulePath& at, double probability) : Layer(at), probability_(probability) {
-  if (!(probability >= 0 && probability < 1)) fail("drop-path must be at least 0 and below 1, not {}", probability);
+Dropout::Dropout(const ModulePath& at, double probability) : Layer(at), probability_(probability) {
+  if (!(probability >= 0 && probability < 1)) {
+    fail("layer \"{}\": the probability of dropping must be at least 0 and below 1, not {}", path(), probability);
+  }
 }
 
-Tensor DropPath::forward(const Tensor& x) const {
+Tensor Dropout::forward(const Tensor& x) const {
   if (probability_ == 0 || !training()) return x;
-  Shape per_sample = {x.size(0)};
-  while (per_sample.rank() < x.rank()) per_sample.push_back(1);
-  const Tensor kept = ForwardPass::current()->random().uniform(per_sample) >= probability_;
+  const Tensor kept = ForwardPass::current()->random().uniform(draws_for(x.shape())) >= probability_;
   return cast(x * (kept / (1 - probability_)), x.dtype());
+}
+
+Shape DropPath::draws_for(const Shape& input) const {
+  Shape per_sample = {input[0]};
+  while (per_sample.rank() < input.rank()) per_sample.push_back(1);
+  return per_sample;
 }
 
 }  // namespace fovea

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <optional>
 
 #include "fovea/nn/module.h"
@@ -42,10 +43,13 @@ class Linear final : public WeightedLayer {
 };
 
 struct Conv2dOptions {
-  int kernel = 3;
-  int stride = 1;
-  std::optional<int> padding;  // unless given, dilation * (kernel - 1) / 2, which keeps the size at stride 1
-  int dilation = 1;
+  // Stands for dilation * (kernel - 1) / 2, with which an odd kernel keeps the size at stride 1.
+  static constexpr int kKeepSize = std::numeric_limits<int>::min();
+
+  HeightWidth kernel = 3;
+  HeightWidth stride = 1;
+  HeightWidth padding = kKeepSize;
+  HeightWidth dilation = 1;
   int groups = 1;
   bool bias = true;
   Init init = Init::pytorch;
@@ -77,6 +81,7 @@ struct BatchNormOptions {
   double initial_weight = 1;
 };
 
+// In training, each call moves the running statistics, also where one step makes several calls.
 class BatchNorm2d final : public Layer {
  public:
   BatchNorm2d(const ModulePath& at, int64_t channels, BatchNormOptions options = {});
@@ -89,10 +94,11 @@ class BatchNorm2d final : public Layer {
   BatchNormOptions options_;
 };
 
-// Layer norm over the channels.
-class ChannelNorm final : public Layer {
+// Normalises over the last axis, or over as many last axes as `shape` has.
+class LayerNorm final : public Layer {
  public:
-  ChannelNorm(const ModulePath& at, int64_t channels, double epsilon = 1e-5);
+  LayerNorm(const ModulePath& at, int64_t channels, double epsilon = 1e-5) : LayerNorm(at, Shape{channels}, epsilon) {}
+  LayerNorm(const ModulePath& at, const Shape& shape, double epsilon = 1e-5);
 
   Tensor weight, bias;
 
@@ -100,6 +106,32 @@ class ChannelNorm final : public Layer {
   Tensor forward(const Tensor& x) const override;
 
   double epsilon_;
+};
+// On a channels-last image, the last axis holds the channels.
+using ChannelNorm = LayerNorm;
+
+class GroupNorm final : public Layer {
+ public:
+  GroupNorm(const ModulePath& at, int groups, int64_t channels, double epsilon = 1e-5);
+
+  Tensor weight, bias;
+
+ private:
+  Tensor forward(const Tensor& x) const override;
+
+  int groups_;
+  double epsilon_;
+};
+
+// From int32 indices of any shape to their rows of `weight`, along a new last axis. The result has the weight's type.
+class Embedding final : public Layer {
+ public:
+  Embedding(const ModulePath& at, int64_t rows, int64_t width);
+
+  Tensor weight;
+
+ private:
+  Tensor forward(const Tensor& indices) const override;
 };
 
 class PRelu final : public Layer {
@@ -112,15 +144,26 @@ class PRelu final : public Layer {
   Tensor forward(const Tensor& x) const override;
 };
 
-// In training, zeroes whole samples with the given probability and scales up the others.
-class DropPath final : public Layer {
+// In training, zeroes each element with the given probability and scales up the others.
+class Dropout : public Layer {
  public:
-  DropPath(const ModulePath& at, double probability);
+  explicit Dropout(const ModulePath& at, double probability = 0.5);
 
  private:
-  Tensor forward(const Tensor& x) const override;
+  Tensor forward(const Tensor& x) const final;
+  // The shape of the random draws, which broadcasts to the input's.
+  virtual Shape draws_for(const Shape& input) const { return input; }
 
   double probability_;
+};
+
+// The same for whole samples, as stochastic depth does to a residual branch.
+class DropPath final : public Dropout {
+ public:
+  DropPath(const ModulePath& at, double probability) : Dropout(at, probability) {}
+
+ private:
+  Shape draws_for(const Shape& input) const override;
 };
 
 // Any op without parameters as a layer, for a Sequential: `layers.add<Lambda>(relu)`.

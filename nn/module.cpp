@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <typeinfo>
 
 #include "fovea/ops/pointwise.h"
 #include "fovea/tensor/tracing.h"
@@ -10,6 +11,11 @@ namespace fovea {
 namespace {
 
 std::string as_prefix(const std::string& path) { return path.empty() ? path : path + "."; }
+
+// An error whose message already says which module it came from.
+struct ModuleError final : Error {
+  using Error::Error;
+};
 
 }  // namespace
 
@@ -98,7 +104,14 @@ bool Module::training() const {
 
 Tensor Module::run(const std::function<Tensor()>& body) const {
   const Scope scope(path());
-  Tensor output = body();
+  Tensor output;
+  try {
+    output = body();
+  } catch (const Error& error) {
+    // Errors of a derived type keep it. So only the innermost module is named.
+    if (path().empty() || typeid(error) != typeid(Error)) throw;
+    throw ModuleError(fmt::format("in the module \"{}\": {}", path(), error.what()));
+  }
   if (ForwardPass* pass = ForwardPass::current()) pass->note_output(path(), output);
   return output;
 }

@@ -58,7 +58,7 @@ class Module {
 
   bool training() const;
 
-  // Calls `body` with its ops labelled by this module's path, and tells the ForwardPass what it returned.
+  // Calls `body` with its ops and errors labelled by this module's path, and tells the ForwardPass what it returned.
   Tensor run(const std::function<Tensor()>& body) const;
 
  private:

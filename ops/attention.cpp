@@ -22,9 +22,11 @@ Tensor join_heads(const Tensor& x, const Tensor& like) {
   return reshape(cast(permute(x, {0, 2, 1, 3}), like.dtype()), like.shape());
 }
 
-Tensor attention_weights(const Tensor& queries, const Tensor& keys) {
-  return softmax(matmul(queries, keys, {.transpose_b = true}) * (1 / std::sqrt(keys.size(-1))));
+Tensor attention_scores(const Tensor& queries, const Tensor& keys) {
+  return matmul(queries, keys, {.transpose_b = true}) * (1 / std::sqrt(keys.size(-1)));
 }
+
+Tensor attention_weights(const Tensor& queries, const Tensor& keys) { return softmax(attention_scores(queries, keys)); }
 
 }  // namespace
 
@@ -71,6 +73,20 @@ Tensors AttentionGrad::definition(const Tensors& inputs) const {
 
 Tensor attention(const Tensor& queries, const Tensor& keys, const Tensor& values, int heads) {
   return apply<Attention>({queries, keys, values}, heads);
+}
+
+Tensor attention(const Tensor& queries, const Tensor& keys, const Tensor& values, int heads, const Tensor& mask) {
+  Tensor unmasked = attention(queries, keys, values, heads);  // checks the shapes
+  if (!mask.defined()) return unmasked;
+  const Tensor scores = attention_scores(split_heads(queries, heads), split_heads(keys, heads));
+  if (!is_floating(mask.dtype()) || mask.rank() == 0 ||
+      broadcast_shapes("attention's mask", scores.shape(), mask.shape()) != scores.shape()) {
+    fail("attention: the mask {} is added to the scores, so it must be floating and broadcast to {}", mask.spec(),
+         scores.shape());
+  }
+  const Tensor sees_nothing = equal(amax(mask, {-1}, KeepAxes::yes), -INFINITY);
+  const Tensor weights = softmax(scores + cast(where(sees_nothing, 0, mask), scores.dtype()));
+  return join_heads(where(sees_nothing, 0, matmul(weights, split_heads(values, heads))), queries);
 }
 
 }  // namespace fovea

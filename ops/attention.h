@@ -7,6 +7,10 @@ namespace fovea {
 // softmax(Q K' / sqrt(d)) V for each of `heads` runs of d channels. Queries are [N, ..., C], keys and values
 // [N, ..., C]: all axes between the first and the last count tokens, so images need no reshaping.
 Tensor attention(const Tensor& queries, const Tensor& keys, const Tensor& values, int heads);
+// With `mask` added to the scores, which are [N, heads, queries, keys]; it broadcasts to that shape. Minus infinity
+// hides a key from a query, and a query that sees no key gives zeros. Unlike the first form, this one stores the
+// scores.
+Tensor attention(const Tensor& queries, const Tensor& keys, const Tensor& values, int heads, const Tensor& mask);
 
 struct AttentionSizes {
   int64_t batch, queries, keys, heads, head_width;

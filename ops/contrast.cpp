@@ -1,5 +1,7 @@
 #include "fovea/ops/contrast.h"
 
+#include <cmath>
+
 #include "fovea/ops/checks.h"
 #include "fovea/ops/convolution.h"
 #include "fovea/ops/creation.h"
@@ -75,6 +77,21 @@ Tensors ContrastOperator::gradient(const Backward& backward) const {
 }
 
 Tensors ContrastOperator::definition(const Tensors& inputs) const { return {inputs[0] * Likeness(inputs).weight}; }
+
+Tensor ContrastOperator::without_overflow(const Tensors& inputs) {
+  constexpr double kSmallest = 0x1p-14;  // float16's smallest normal number
+  const auto largest = [](const Tensor& sizes) { return maximum(amax(sizes, {3}, KeepAxes::yes), kSmallest); };
+  const Tensor& x = inputs[0];
+  const Tensor gx = Edges(x, inputs[1], 2).response, gy = Edges(x, inputs[2], 1).response;
+  // Scaling a pixel's vectors does not change their cosine.
+  const Tensor x_scale = largest(abs(x)), g_scale = largest(maximum(abs(gx), abs(gy)));
+  const Tensor own = x / x_scale, around = square(gx / g_scale) + square(gy / g_scale);
+  const Tensor lengths = maximum(sqrt(dot(own, own)) * sqrt(dot(around, around)), kSmallest);
+  // Epsilon shrinks the cosine by t / sqrt(t^2 + 1), where t is the product of the true lengths over sqrt(epsilon).
+  const Tensor log_t = log(lengths) + log(x_scale) + 2 * log(g_scale) - std::log(kEpsilon) / 2;
+  const Tensor shrinking = exp(minimum(log_t, 0)) / sqrt(1 + exp(-2 * abs(log_t)));
+  return cast(x * (1 - dot(own, around) / lengths * shrinking), x.dtype());
+}
 
 Tensors ContrastOperatorGrad::definition(const Tensors& inputs) const {
   const Likeness forward(inputs);

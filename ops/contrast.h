@@ -18,6 +18,10 @@ struct ContrastOperator final : Primitive {
   Tensors gradient(const Backward& backward) const override;
   Tensors definition(const Tensors& inputs) const override;
   int64_t multiply_adds(const Specs& inputs) const override { return inputs[0].shape.count() * 2 * 9; }
+
+  // The same result by a slower way, in which no value is much larger than x, gx and gy are. The definition multiplies
+  // squares of squares, which overflow where an exported model is run in float16.
+  static Tensor without_overflow(const Tensors& inputs);
 };
 
 // From (x, x_taps, y_taps, the output's gradient) to the gradients of the first three.

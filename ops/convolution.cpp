@@ -1,5 +1,8 @@
 #include "fovea/ops/convolution.h"
 
+#include <algorithm>
+#include <array>
+
 #include "fovea/ops/checks.h"
 #include "fovea/ops/pointwise.h"
 #include "fovea/ops/reduce.h"
@@ -8,12 +11,22 @@
 namespace fovea {
 namespace {
 
+std::string to_text(HeightWidth setting) {
+  return setting.is_square() ? std::to_string(setting.height) : fmt::format("{}x{}", setting.height, setting.width);
+}
+
+// The pixels from the first tap of a kernel to its last, along axis 1 or 2.
+int64_t kernel_span(const Shape& weight, const ConvOptions& options, int axis) {
+  return options.dilation.along(axis) * (weight[axis] - 1) + 1;
+}
+
 void check_settings(const char* op, const Shape& input, const Shape& weight, ConvOptions options) {
   if (input.rank() != 4) fail("{}: input {} is not [batch, height, width, channels]", op, input);
   if (weight.rank() != 4 || weight.count() == 0) fail("{}: weight {} needs four axes, none empty", op, weight);
-  if (options.stride < 1 || options.dilation < 1 || options.groups < 1 || options.padding < 0) {
-    fail("{}: stride {}, dilation {} and groups {} must be positive, and padding {} not negative", op, options.stride,
-         options.dilation, options.groups, options.padding);
+  const auto least = [](HeightWidth setting) { return std::min(setting.height, setting.width); };
+  if (least(options.stride) < 1 || least(options.dilation) < 1 || options.groups < 1 || least(options.padding) < 0) {
+    fail("{}: stride {}, dilation {} and groups {} must be positive, and padding {} not negative", op,
+         to_text(options.stride), to_text(options.dilation), options.groups, to_text(options.padding));
   }
   if (weight[0] % options.groups != 0) fail("{}: weight {} does not divide into {} groups", op, weight, options.groups);
 }
@@ -32,13 +45,15 @@ Tensor convolve(bool transposed, const ConvGeometry& geometry, const Tensor& x, 
 ConvGeometry ConvGeometry::of(const Shape& input, const Shape& weight, ConvOptions options) {
   check_settings("conv2d", input, weight, options);
   if (input[3] != weight[3] * options.groups) {
-    fail("conv2d: input {} has {} channels, but weight {} in {} groups expects {}", input, input[3], weight,
-         options.groups, weight[3] * options.groups);
+    fail("conv2d: input {} has {} channels, but weight {} in {} groups expects {}{}", input, input[3], weight,
+         options.groups, weight[3] * options.groups, layout_hint(input, weight[3] * options.groups));
   }
   const auto output_size = [&](int axis) {
-    const int64_t room = input[axis] + 2 * options.padding - options.dilation * (weight[axis] - 1) - 1;
-    if (room < 0) fail("conv2d: weight {} does not fit into input {} padded by {}", weight, input, options.padding);
-    return room / options.stride + 1;
+    const int64_t room = input[axis] + 2 * options.padding.along(axis) - kernel_span(weight, options, axis);
+    if (room < 0) {
+      fail("conv2d: weight {} does not fit into input {} padded by {}", weight, input, to_text(options.padding));
+    }
+    return room / options.stride.along(axis) + 1;
   };
   return {options,        input[0],       input[1],  input[2],  input[3],
           output_size(1), output_size(2), weight[0], weight[1], weight[2]};
@@ -46,9 +61,9 @@ ConvGeometry ConvGeometry::of(const Shape& input, const Shape& weight, ConvOptio
 
 std::string to_string(const ConvGeometry& geometry) {
   std::string text = to_string(geometry.input_shape()) + " * " + to_string(geometry.weight_shape());
-  if (geometry.stride != 1) text += fmt::format(" stride {}", geometry.stride);
-  if (geometry.padding != 0) text += fmt::format(" padding {}", geometry.padding);
-  if (geometry.dilation != 1) text += fmt::format(" dilation {}", geometry.dilation);
+  if (geometry.stride != 1) text += " stride " + to_text(geometry.stride);
+  if (geometry.padding != 0) text += " padding " + to_text(geometry.padding);
+  if (geometry.dilation != 1) text += " dilation " + to_text(geometry.dilation);
   if (geometry.groups != 1) text += fmt::format(" groups {}", geometry.groups);
   return text;
 }
@@ -123,13 +138,13 @@ Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, ConvOpt
 Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bias, ConvOptions options) {
   check_settings("conv_transpose2d", x.shape(), weight.shape(), options);
   if (x.size(3) != weight.size(0)) {
-    fail("conv_transpose2d: input {} has {} channels, but weight {} expects {}", x.shape(), x.size(3), weight.shape(),
-         weight.size(0));
+    fail("conv_transpose2d: input {} has {} channels, but weight {} expects {}{}", x.shape(), x.size(3), weight.shape(),
+         weight.size(0), layout_hint(x.shape(), weight.size(0)));
   }
   Shape output = x.shape().with(3, weight.size(3) * options.groups);
   for (const int axis : {1, 2}) {
-    output[axis] =
-        (x.size(axis) - 1) * options.stride - 2 * options.padding + options.dilation * (weight.size(axis) - 1) + 1;
+    output[axis] = (x.size(axis) - 1) * options.stride.along(axis) - 2 * options.padding.along(axis) +
+                   kernel_span(weight.shape(), options, axis);
     if (output[axis] < 1 || x.size(axis) < 1) fail("conv_transpose2d: input {} gives an empty image", x.shape());
   }
   return convolve(true, ConvGeometry::of(output, weight.shape(), options), x, weight, bias);
@@ -137,7 +152,8 @@ Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bia
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   if (x.rank() < 1 || weight.rank() != 2 || x.size(-1) != weight.size(1)) {
-    fail("linear: input {} and weight {} are not [..., C] and [O, C]", x.shape(), weight.shape());
+    fail("linear: input {} and weight {} are not [..., C] and [O, C]{}", x.shape(), weight.shape(),
+         weight.rank() == 2 ? layout_hint(x.shape(), weight.size(1)) : "");
   }
   const Tensor kernel = reshape(weight, {weight.size(0), 1, 1, weight.size(1)});
   if (x.rank() == 4) return conv2d(x, kernel, bias);

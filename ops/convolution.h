@@ -5,13 +5,26 @@
 
 namespace fovea {
 
-// Each applies to the height and the width alike.
+// A setting for the two axes of an image: `3` is for both, and `{1, 7}` is the height's and then the width's.
+struct HeightWidth {
+  constexpr HeightWidth(int both) : height(both), width(both) {}
+  constexpr HeightWidth(int for_height, int for_width) : height(for_height), width(for_width) {}
+
+  // For axis 1 or 2 of an image.
+  int along(int axis) const { return axis == 1 ? height : width; }
+  bool is_square() const { return height == width; }
+  bool operator==(const HeightWidth&) const = default;
+
+  int height, width;
+};
+
 struct ConvOptions {
-  int stride = 1;
-  int padding = 0;
-  int dilation = 1;
+  HeightWidth stride = 1;
+  HeightWidth padding = 0;
+  HeightWidth dilation = 1;
   int groups = 1;
 
+  bool treats_axes_alike() const { return stride.is_square() && padding.is_square() && dilation.is_square(); }
   bool operator==(const ConvOptions&) const = default;
 };
 

@@ -8,19 +8,20 @@ std::optional<std::string> MaxPool::attributes() const {
   return fmt::format("kernel {} stride {} padding {}", options.kernel, options.stride, options.padding);
 }
 
+int64_t PoolOptions::windows_along(std::string_view op, const Shape& image, int axis) const {
+  if (kernel < 1 || stride < 1 || padding < 0 || padding > kernel / 2) {
+    fail("{}: kernel {} and stride {} must be positive, and padding {} at most half the kernel", op, kernel, stride,
+         padding);
+  }
+  const int64_t room = image[axis] + 2 * padding - kernel;
+  if (room < 0 || image[axis] == 0) fail("{}: kernel {} does not fit into {}", op, kernel, image);
+  return room / stride + 1;
+}
+
 Specs MaxPool::infer(const Specs& inputs) const {
   require_image(name(), inputs[0]);
-  if (options.kernel < 1 || options.stride < 1 || options.padding < 0 || 2 * options.padding > options.kernel) {
-    fail("max_pool2d: kernel {} and stride {} must be positive, and padding {} at most half the kernel", options.kernel,
-         options.stride, options.padding);
-  }
   Shape shape = inputs[0].shape;
-  for (const int axis : {1, 2}) {
-    const int64_t room = shape[axis] + 2 * options.padding - options.kernel;
-    if (room < 0 || shape[axis] == 0)
-      fail("max_pool2d: kernel {} does not fit into {}", options.kernel, inputs[0].shape);
-    shape[axis] = room / options.stride + 1;
-  }
+  for (const int axis : {1, 2}) shape[axis] = options.windows_along(name(), inputs[0].shape, axis);
   return {inputs[0].with(shape)};
 }
 

@@ -8,6 +8,9 @@ struct PoolOptions {
   int kernel = 2;
   int stride = 0;  // 0 for the kernel's size
   int padding = 0;
+
+  // Checks the options, whose stride is filled in by now, and gives the number of windows along one axis of `image`.
+  int64_t windows_along(std::string_view op, const Shape& image, int axis) const;
 };
 
 // Padding never wins. The gradient goes to the first maximum of each window, row by row.

@@ -1,5 +1,6 @@
 #include "fovea/ops/normalization.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "fovea/ops/checks.h"
@@ -16,7 +17,8 @@ Specs like_first(const std::string& op, const Specs& inputs) {
   checked_axis(op, inputs[0].shape, -1);
   for (size_t i = 1; i < inputs.size(); ++i) {
     if (inputs[i] != per_channel(inputs[0])) {
-      fail("{}: input {} needs parameters that are {}, not {}", op, inputs[0], per_channel(inputs[0]), inputs[i]);
+      fail("{}: input {} needs parameters that are {}, not {}{}", op, inputs[0], per_channel(inputs[0]), inputs[i],
+           layout_hint(inputs[0].shape, inputs[i].shape.count()));
     }
   }
   return {inputs[0]};
@@ -42,15 +44,15 @@ Standardised standardise_channels(const Tensor& x, double epsilon) {
 
 }  // namespace
 
-std::optional<std::string> LayerNorm::attributes() const { return fmt::format("{}", epsilon); }
+std::optional<std::string> LayerNormForward::attributes() const { return fmt::format("{}", epsilon); }
 
-Specs LayerNorm::infer(const Specs& inputs) const { return like_first(name(), inputs); }
+Specs LayerNormForward::infer(const Specs& inputs) const { return like_first(name(), inputs); }
 
-Tensors LayerNorm::gradient(const Backward& backward) const {
+Tensors LayerNormForward::gradient(const Backward& backward) const {
   return apply_all(std::make_shared<LayerNormGrad>(epsilon), {backward.inputs[0], backward.inputs[1], backward.grad()});
 }
 
-Tensors LayerNorm::definition(const Tensors& inputs) const {
+Tensors LayerNormForward::definition(const Tensors& inputs) const {
   return {cast(standardise_channels(inputs[0], epsilon).values * inputs[1] + inputs[2], inputs[0].dtype())};
 }
 
@@ -63,7 +65,23 @@ Tensors LayerNormGrad::definition(const Tensors& inputs) const {
 }
 
 Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, double epsilon) {
-  return apply<LayerNorm>({x, weight, bias}, epsilon);
+  return apply<LayerNormForward>({x, weight, bias}, epsilon);
+}
+
+Tensor group_norm(const Tensor& x, int groups, const Tensor& weight, const Tensor& bias, double epsilon) {
+  like_first("group_norm", specs_of({x, weight, bias}));
+  if (x.rank() < 2 || groups < 1 || x.size(-1) % groups != 0) {
+    fail("group_norm: input {} is not [N, ..., C] with C a multiple of {} groups", x.shape(), groups);
+  }
+  // Averaging over the pixels first keeps every large loop on whole rows of channels.
+  const Tensor pixels = reshape(x, {x.size(0), x.shape().with(0, 1).with(-1, 1).count(), x.size(-1)});
+  const auto group_mean = [&](const Tensor& values) {
+    const Tensor grouped = reshape(mean(values, {1}), {x.size(0), groups, x.size(-1) / groups});
+    return reshape(broadcast_to(channel_mean(grouped), grouped.shape()), {x.size(0), 1, x.size(-1)});
+  };
+  const Tensor centred = pixels - group_mean(widen(pixels));
+  const Tensor scale = rsqrt(group_mean(square(centred)) + epsilon) * weight;
+  return reshape(cast(centred * scale + bias, x.dtype()), x.shape());
 }
 
 Specs Moments::infer(const Specs& inputs) const {
@@ -72,9 +90,9 @@ Specs Moments::infer(const Specs& inputs) const {
 }
 
 Tensors Moments::definition(const Tensors& inputs) const {
-  const Axes axes = leading_axes(inputs[0].shape());
-  const Tensor centre = mean(widen(inputs[0]), axes);
-  return {centre, mean(square(inputs[0] - centre), axes)};
+  const double count = std::max(values_per_channel(inputs[0], {}), 1.0);
+  const Tensor centre = sum_per_channel(widen(inputs[0])) / count;
+  return {centre, sum_per_channel(square(inputs[0] - centre)) / count};
 }
 
 Specs BatchNorm::infer(const Specs& inputs) const { return like_first(name(), inputs); }
@@ -97,6 +115,7 @@ Tensors BatchNorm::gradient(const Backward& backward) const {
 
 BatchNormResult batch_norm_training(const Tensor& x, const Tensor& weight, const Tensor& bias, double epsilon,
                                     const Ranks& ranks) {
+  like_first("batch_norm", specs_of({x, weight, bias}));
   const Tensors local = apply_all(std::make_shared<Moments>(), {x});
   Tensor centre = local[0], variance = local[1];
   if (ranks.communicator) {

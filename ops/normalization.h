@@ -9,6 +9,8 @@ namespace fovea {
 // channel are in its accumulation type.
 
 Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, double epsilon = 1e-5);
+// Normalises each of `groups` runs of channels over all of a sample's pixels. `x` is [N, ..., C].
+Tensor group_norm(const Tensor& x, int groups, const Tensor& weight, const Tensor& bias, double epsilon = 1e-5);
 
 struct BatchNormResult {
   Tensor output;
@@ -23,8 +25,8 @@ Tensor batch_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, con
                   double epsilon = 1e-5);
 
 // Operands: (x, weight, bias).
-struct LayerNorm final : Primitive {
-  explicit LayerNorm(double added_to_variance) : epsilon(added_to_variance) {}
+struct LayerNormForward final : Primitive {
+  explicit LayerNormForward(double added_to_variance) : epsilon(added_to_variance) {}
   std::string name() const override { return "layer_norm"; }
   std::optional<std::string> attributes() const override;
   Specs infer(const Specs& inputs) const override;
@@ -38,14 +40,14 @@ struct LayerNorm final : Primitive {
 struct LayerNormGrad final : Primitive {
   explicit LayerNormGrad(double added_to_variance) : epsilon(added_to_variance) {}
   std::string name() const override { return "layer_norm_grad"; }
-  std::optional<std::string> attributes() const override { return LayerNorm(epsilon).attributes(); }
+  std::optional<std::string> attributes() const override { return LayerNormForward(epsilon).attributes(); }
   Specs infer(const Specs& inputs) const override { return {inputs[0], inputs[1], inputs[1]}; }
   Tensors definition(const Tensors& inputs) const override;
 
   double epsilon;
 };
 
-// Each channel's mean and biased variance.
+// Each channel's mean and biased variance. Both are 0 for an empty batch.
 struct Moments final : Primitive {
   std::string name() const override { return "moments"; }
   std::optional<std::string> attributes() const override { return ""; }

@@ -12,18 +12,34 @@ namespace fovea {
 namespace {
 
 DType wider(DType a, DType b) {
-  if (a == b) return a;
+  if (a == b || b == DType::int32) return a;
+  if (a == DType::int32) return b;
   return a == DType::float64 || b == DType::float64 ? DType::float64 : DType::float32;
 }
 
+bool keeps_integers_whole(std::string_view name) {
+  constexpr std::string_view kNames[] = {"add",     "subtract", "multiply", "floor_divide", "remainder", "negate",
+                                         "maximum", "minimum",  "less",     "less_equal",   "equal",     "where",
+                                         "abs",     "floor",    "relu",     "cast"};
+  return std::find(std::begin(kNames), std::end(kNames), name) != std::end(kNames);
+}
+
 Tensor pointwise(std::string_view name, DType dtype, const Tensors& inputs) {
+  if (dtype == DType::int32 && !keeps_integers_whole(name)) dtype = DType::float32;
   return apply<Pointwise>(inputs, scalar_function(name), dtype);
 }
 
 Tensor unary(std::string_view name, const Tensor& x) { return pointwise(name, x.dtype(), {x}); }
 
+// Whether the number would change if it took the type of `like`, an integer one.
+bool needs_floating(double number, const Tensor& like) {
+  return like.dtype() == DType::int32 && !(number == std::trunc(number) && number >= INT32_MIN && number <= INT32_MAX);
+}
+
 Tensor as_tensor(const Operand& operand, const Tensor& like) {
-  return operand.tensor.defined() ? operand.tensor : scalar_like(like, operand.number);
+  if (operand.tensor.defined()) return operand.tensor;
+  if (needs_floating(operand.number, like)) return full({{}, DType::float32, like.device()}, operand.number);
+  return scalar_like(like, operand.number);
 }
 
 Tensor binary(std::string_view name, const Operand& a, const Operand& b) {
@@ -34,7 +50,8 @@ Tensor binary(std::string_view name, const Operand& a, const Operand& b) {
 // A number is rounded as the values that it is compared with were.
 Tensor compare(std::string_view name, const Operand& a, const Operand& b) {
   const auto exact = [](const Operand& operand, const Tensor& like) {
-    return operand.tensor.defined() ? operand.tensor : full(like.spec().with(Shape{}), operand.number);
+    const bool is_rounded = !operand.tensor.defined() && is_floating(like.dtype());
+    return is_rounded ? full(like.spec().with(Shape{}), operand.number) : as_tensor(operand, like);
   };
   return binary(name, exact(a, b.tensor), exact(b, a.tensor));
 }
@@ -76,6 +93,11 @@ constexpr ScalarFunction kFunctions[] = {
     {"divide", "a / b", 3,
      [](B b) {
        return Tensors{b.grad() / b.inputs[1], -b.grad() * b.output() / b.inputs[1]};
+     }},
+    {"floor_divide", "floor(a / b)", 4, nullptr},
+    {"remainder", "fmod(a, b) + (fmod(a, b) != T(0) && (a < T(0)) != (b < T(0)) ? b : T(0))", 30,
+     [](B b) {
+       return Tensors{b.grad(), -b.grad() * floor_divide(b.inputs[0], b.inputs[1])};
      }},
     {"cast", "a", 0, [](B b) { return Tensors{b.grad()}; }},
     {"negate", "-a", 1, [](B b) { return Tensors{-b.grad()}; }},
@@ -139,7 +161,7 @@ std::optional<std::string> Pointwise::attributes() const { return to_string(dtyp
 Specs Pointwise::infer(const Specs& inputs) const {
   Shape shape = inputs[0].shape;
   for (const TensorSpec& input : inputs) {
-    if (!is("cast")) require_floating(function->name, input);
+    if (!is("cast")) require_arithmetic(function->name, input);
     if (input.shape != shape) shape = broadcast_shapes(name(), shape, input.shape);
   }
   return {{shape, dtype, inputs[0].device}};
@@ -161,6 +183,8 @@ Tensor operator-(const Operand& a, const Operand& b) { return binary("subtract",
 Tensor operator*(const Operand& a, const Operand& b) { return binary("multiply", a, b); }
 Tensor operator/(const Operand& a, const Operand& b) { return binary("divide", a, b); }
 Tensor operator-(const Tensor& x) { return unary("negate", x); }
+Tensor floor_divide(const Operand& a, const Operand& b) { return binary("floor_divide", a, b); }
+Tensor remainder(const Operand& a, const Operand& b) { return binary("remainder", a, b); }
 Tensor maximum(const Operand& a, const Operand& b) { return binary("maximum", a, b); }
 Tensor minimum(const Operand& a, const Operand& b) { return binary("minimum", a, b); }
 Tensor pow(const Operand& base, const Operand& exponent) { return binary("pow", base, exponent); }
@@ -200,6 +224,8 @@ Tensor sigmoid(const Tensor& x) { return unary("sigmoid", x); }
 Tensor softplus(const Tensor& x) { return unary("softplus", x); }
 Tensor relu(const Tensor& x) { return unary("relu", x); }
 Tensor prelu(const Tensor& x, const Tensor& slope) { return pointwise("prelu", x.dtype(), {x, slope}); }
+Tensor leaky_relu(const Tensor& x, double negative_slope) { return where(x > 0, x, x * negative_slope); }
+Tensor silu(const Tensor& x) { return x * sigmoid(x); }
 Tensor gelu(const Tensor& x) { return unary("gelu", x); }
 
 Tensor cast(const Tensor& x, DType dtype) { return pointwise("cast", dtype, {x}); }

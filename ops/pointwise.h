@@ -4,7 +4,8 @@
 
 namespace fovea {
 
-// A tensor, or a number that takes the type and device of the tensor beside it.
+// A tensor, or a number that takes the type and device of the tensor beside it. Beside int32, a number that is not
+// whole is float32.
 struct Operand {
   Operand(Tensor value) : tensor(std::move(value)) {
     if (!tensor.defined()) fail("an undefined tensor was used in arithmetic");
@@ -15,12 +16,16 @@ struct Operand {
   double number = 0;
 };
 
-// Operands broadcast as NumPy's do, and the result has the widest of their types.
+// Operands broadcast as NumPy's do, and the result has the widest of their types; int32 counts as the narrowest.
+// Where a function of int32 values need not be whole, as with `/`, `pow` and `exp`, its result is float32.
 Tensor operator+(const Operand& a, const Operand& b);
 Tensor operator-(const Operand& a, const Operand& b);
 Tensor operator*(const Operand& a, const Operand& b);
 Tensor operator/(const Operand& a, const Operand& b);
 Tensor operator-(const Tensor& x);
+// floor(a / b), and what that leaves of `a`, which has the sign of `b`.
+Tensor floor_divide(const Operand& a, const Operand& b);
+Tensor remainder(const Operand& a, const Operand& b);
 Tensor maximum(const Operand& a, const Operand& b);
 Tensor minimum(const Operand& a, const Operand& b);
 Tensor pow(const Operand& base, const Operand& exponent);
@@ -54,6 +59,9 @@ Tensor softplus(const Tensor& x);
 Tensor relu(const Tensor& x);
 // The result keeps the type of `x`.
 Tensor prelu(const Tensor& x, const Tensor& slope);
+Tensor leaky_relu(const Tensor& x, double negative_slope = 0.01);
+// x * sigmoid(x).
+Tensor silu(const Tensor& x);
 // The exact form, with erf.
 Tensor gelu(const Tensor& x);
 
@@ -75,9 +83,7 @@ struct ScalarFunction {
   Tensors (*gradient)(const Backward&);
 };
 
-// By name: add, subtract, multiply, divide, negate, maximum, minimum, pow, less, less_equal, equal, is_finite, where,
-// abs, floor, sqrt, rsqrt, exp, log, log1p, sin, cos, tanh, erf, sigmoid, softplus, relu, prelu, gelu, gelu_slope,
-// cast.
+// The table in pointwise.cpp, whole and by name.
 std::span<const ScalarFunction> scalar_functions();
 const ScalarFunction& scalar_function(std::string_view name);
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "fovea/ops/checks.h"
-#include "fovea/ops/creation.h"
 #include "fovea/ops/pointwise.h"
+#include "fovea/ops/rearrange.h"
 #include "fovea/ops/reduce.h"
 
 namespace fovea {
@@ -24,6 +24,26 @@ Tensor reshape(const Tensor& x, const Shape& shape) {
   if (open == shape.end()) return apply<Reshape>({x}, shape);
   if (others <= 0 || x.count() % others != 0) fail("reshape: {} cannot become {}", x.shape(), shape);
   return apply<Reshape>({x}, shape.with(open - shape.begin(), x.count() / others));
+}
+
+Tensor squeeze(const Tensor& x, int axis) {
+  axis = checked_axis("squeeze", x.shape(), axis);
+  if (x.size(axis) != 1) fail("squeeze: axis {} of {} does not have size 1", axis, x.shape());
+  return reshape(x, replace_axes(x.shape(), axis, axis + 1, {}));
+}
+
+Tensor unsqueeze(const Tensor& x, int axis) {
+  const int position = axis < 0 ? axis + x.rank() + 1 : axis;
+  if (position < 0 || position > x.rank()) fail("a tensor of shape {} cannot get a new axis {}", x.shape(), axis);
+  return reshape(x, replace_axes(x.shape(), position, position, {1}));
+}
+
+Tensor flatten(const Tensor& x, int first, int last) {
+  if (x.rank() == 0) return reshape(x, {1});
+  const Shape& shape = x.shape();
+  const int begin = checked_axis("flatten", shape, first), end = checked_axis("flatten", shape, last) + 1;
+  if (begin >= end) fail("flatten: axis {} of {} comes after axis {}", first, shape, last);
+  return reshape(x, replace_axes(shape, begin, end, {Shape(shape.begin() + begin, shape.begin() + end).count()}));
 }
 
 StridedLayout Permute::layout(const Shape& input) const {
@@ -71,16 +91,34 @@ StridedLayout Slice::layout(const Shape& input) const {
 }
 
 Tensors Slice::gradient(const Backward& backward) const {
-  const TensorSpec& input = backward.inputs[0].spec();
-  const auto padding = [&](int64_t size) { return full(input.with(input.shape.with(axis, size)), 0); };
-  Tensors parts{backward.grad()};
-  if (start > 0) parts.insert(parts.begin(), padding(start));
-  if (stop < input.shape[axis]) parts.push_back(padding(input.shape[axis] - stop));
-  return {concat(parts, axis)};
+  return {pad(backward.grad(), axis, start, backward.inputs[0].size(axis) - stop)};
 }
 
-Tensor slice(const Tensor& x, int axis, int64_t start, int64_t stop) {
-  return apply<Slice>({x}, checked_axis("slice", x.shape(), axis), start, stop);
+StridedLayout SteppedSlice::layout(const Shape& input) const {
+  const Strides strides = contiguous_strides(input);
+  return {input.with(axis, count), strides.with(axis, strides[axis] * step), start * strides[axis]};
+}
+
+Tensors SteppedSlice::gradient(const Backward& backward) const {
+  if (step < 0) return {flip(backward.grad(), axis)};
+  // Zeros go after each element, and then around them all.
+  const Tensor spaced = flatten(pad(unsqueeze(backward.grad(), axis + 1), axis + 1, 0, step - 1), axis, axis + 1);
+  const int64_t span = (count - 1) * step + 1;
+  return {pad(slice(spaced, axis, 0, span), axis, start, backward.inputs[0].size(axis) - start - span)};
+}
+
+Tensor slice(const Tensor& x, int axis, int64_t start, int64_t stop, int64_t step) {
+  axis = checked_axis("slice", x.shape(), axis);
+  if (step < 1) fail("slice: the step must be positive, not {}; `flip` reverses an axis", step);
+  Tensor whole = apply<Slice>({x}, axis, start, stop);
+  if (step == 1 || start == stop) return whole;
+  step = std::min(step, stop - start);
+  return apply<SteppedSlice>({x}, axis, start, ceil_div(stop - start, step), step);
+}
+
+Tensor flip(const Tensor& x, int axis) {
+  axis = checked_axis("flip", x.shape(), axis);
+  return apply<SteppedSlice>({x}, axis, x.size(axis) - 1, x.size(axis), -1);
 }
 
 Tensors split(const Tensor& x, int axis, int parts) {
@@ -142,12 +180,8 @@ Tensor concat(const Tensors& parts, int axis) {
 Tensor stack(const Tensors& parts, int axis) {
   Tensors raised;
   for (const Tensor& part : parts) {
-    const int position = axis < 0 ? axis + part.rank() + 1 : axis;
-    if (position < 0 || position > part.rank()) fail("stack: {} cannot get a new axis {}", part.shape(), axis);
     if (part.spec() != parts[0].spec()) fail("stack: {} and {} differ", parts[0].spec(), part.spec());
-    std::vector<int64_t> sizes(part.shape().begin(), part.shape().end());
-    sizes.insert(sizes.begin() + position, 1);
-    raised.push_back(reshape(part, {sizes.begin(), sizes.end()}));
+    raised.push_back(unsqueeze(part, axis));
   }
   return concat(raised, axis);
 }

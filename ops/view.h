@@ -6,10 +6,17 @@ namespace fovea {
 
 // One size may be -1: whatever is left.
 Tensor reshape(const Tensor& x, const Shape& shape);
+// These drop and add an axis of size 1.
+Tensor squeeze(const Tensor& x, int axis);
+Tensor unsqueeze(const Tensor& x, int axis);
+// Joins the axes from `first` to `last`, both included, into one.
+Tensor flatten(const Tensor& x, int first = 0, int last = -1);
 // Axis i of the result is axis `order[i]` of `x`.
 Tensor permute(const Tensor& x, const Axes& order);
 Tensor transpose(const Tensor& x, int first = -2, int second = -1);
-Tensor slice(const Tensor& x, int axis, int64_t start, int64_t stop);
+// Every `step`-th element from `start` up to but not including `stop`.
+Tensor slice(const Tensor& x, int axis, int64_t start, int64_t stop, int64_t step = 1);
+Tensor flip(const Tensor& x, int axis);
 // Into `parts` equal pieces.
 Tensors split(const Tensor& x, int axis, int parts);
 Tensor broadcast_to(const Tensor& x, const Shape& shape);
@@ -61,6 +68,19 @@ struct Slice final : StridedView {
 
   int axis;
   int64_t start, stop;
+};
+
+// `count` elements that lie `step` apart. A flip is the whole axis with a step of -1.
+struct SteppedSlice final : StridedView {
+  SteppedSlice(int along, int64_t first, int64_t elements, int64_t distance)
+      : axis(along), start(first), count(elements), step(distance) {}
+  std::string name() const override { return step < 0 ? "flip" : "stepped_slice"; }
+  std::optional<std::string> attributes() const override { return to_string(Shape{axis, start, count, step}); }
+  StridedLayout layout(const Shape& input) const override;
+  Tensors gradient(const Backward& backward) const override;
+
+  int axis;
+  int64_t start, count, step;
 };
 
 struct Broadcast final : StridedView {

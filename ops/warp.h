@@ -4,9 +4,7 @@
 
 namespace fovea {
 
-// Output pixel (u, v) is image n sampled bilinearly at matrices[n] * (u, v, 1), with zeros outside. Both coordinates
-// run from -1 to 1 between the image's edges, as in PyTorch's affine_grid and grid_sample with align_corners=False.
-// `matrices` is [N, 2, 3], in the accumulation type of `images`, and has no gradient.
+// The same as grid_sample(images, affine_grid(matrices, H, W)), but with no grid in memory. `matrices` is [N, 2, 3].
 Tensor affine_warp(const Tensor& images, const Tensor& matrices);
 
 // Transposed, it spreads each pixel over the four that it would have been sampled from.
@@ -16,6 +14,7 @@ struct AffineWarp final : Primitive {
   std::optional<std::string> attributes() const override { return ""; }
   Specs infer(const Specs& inputs) const override;
   Tensors gradient(const Backward& backward) const override;
+  Tensors definition(const Tensors& inputs) const override;
 
   bool transposed;
 };

@@ -9,7 +9,7 @@
 
 namespace fovea {
 
-// uint8 (pixels) and int32 (random keys) can be stored, viewed and cast, but have no arithmetic.
+// int32 is for indices and random keys. uint8 is for pixels: it can be stored, viewed and cast, but has no arithmetic.
 enum class DType : uint8_t { float32, bfloat16, float64, uint8, int32 };
 
 // The upper half of a float32, rounded to nearest even.

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "fovea/tensor/buffer.h"
@@ -66,6 +67,10 @@ class Storage {
   // Readies `tensor` to be overwritten and cuts its history. It keeps its buffer, which compiled programs point at;
   // expressions built from its old value get a copy. A tensor not yet evaluated gets a buffer with no contents.
   static Buffer& overwrite(const Tensor& tensor);
+
+  // Makes `tensor` and its copies stand for another value, of any type, and returns the one before. Compiled functions
+  // do not notice, so the caller must put that one back.
+  static Value exchange(const Tensor& tensor, Value other) { return std::exchange(*tensor.cell_, std::move(other)); }
 };
 
 }  // namespace fovea

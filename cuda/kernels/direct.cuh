@@ -41,8 +41,8 @@ __forceinline__ void direct_convolution(Operands operands) {
   float sum[1] = {};
   for (Index ky = 0; ky < P::kKernelHeight; ++ky) {
     for (Index kx = 0; kx < P::kKernelWidth; ++kx) {
-      const Index row = y * P::kStride - P::kPadding + ky * P::kDilation;
-      const Index column = x * P::kStride - P::kPadding + kx * P::kDilation;
+      const Index row = y * P::kStrideY - P::kPaddingY + ky * P::kDilationY;
+      const Index column = x * P::kStrideX - P::kPaddingX + kx * P::kDilationX;
       if (row < 0 || row >= P::kInHeight || column < 0 || column >= P::kInWidth) continue;
       const T* pixel = operand<T>(operands, 0) +
                        ((image * P::kInHeight + row) * P::kInWidth + column) * P::kInChannels +
@@ -68,9 +68,9 @@ __forceinline__ void direct_input_grad(Operands operands) {
   float sum[1] = {};
   for (Index ky = 0; ky < P::kKernelHeight; ++ky) {
     for (Index kx = 0; kx < P::kKernelWidth; ++kx) {
-      const Index down = y + P::kPadding - ky * P::kDilation, across = x + P::kPadding - kx * P::kDilation;
-      if (down < 0 || across < 0 || down % P::kStride != 0 || across % P::kStride != 0) continue;
-      const Index row = down / P::kStride, column = across / P::kStride;
+      const Index down = y + P::kPaddingY - ky * P::kDilationY, across = x + P::kPaddingX - kx * P::kDilationX;
+      if (down < 0 || across < 0 || down % P::kStrideY != 0 || across % P::kStrideX != 0) continue;
+      const Index row = down / P::kStrideY, column = across / P::kStrideX;
       if (row >= P::kOutHeight || column >= P::kOutWidth) continue;
       const T* pixel = operand<T>(operands, 0) +
                        ((image * P::kOutHeight + row) * P::kOutWidth + column) * P::kOutChannels + first_output;
@@ -92,8 +92,8 @@ __forceinline__ void direct_weight_grad(Operands operands) {
     Index output = weight, image = pixel;
     const Index input = take(output, Group::kInputs), kx = take(output, P::kKernelWidth);
     const Index ky = take(output, P::kKernelHeight);
-    const Index column = take(image, P::kOutWidth) * P::kStride - P::kPadding + kx * P::kDilation;
-    const Index row = take(image, P::kOutHeight) * P::kStride - P::kPadding + ky * P::kDilation;
+    const Index column = take(image, P::kOutWidth) * P::kStrideX - P::kPaddingX + kx * P::kDilationX;
+    const Index row = take(image, P::kOutHeight) * P::kStrideY - P::kPaddingY + ky * P::kDilationY;
     if (row < 0 || row >= P::kInHeight || column < 0 || column >= P::kInWidth) return;
     const Index source = ((image * P::kInHeight + row) * P::kInWidth + column) * P::kInChannels +
                          output / Group::kOutputs * Group::kInputs + input;

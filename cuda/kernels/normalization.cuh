@@ -115,12 +115,26 @@ __forceinline__ void layer_norm_grad(Operands operands) {
   });
 }
 
+// The variance of one channel, by a single thread and so slowly. `mean` is a good guess, and is made exact.
+template <typename P>
+__forceinline__ float variance_alone(const typename P::T* channel, float& mean) {
+  double total = 0, squares = 0;
+  for (typename P::Index row = 0; row < P::kReduced; ++row) {
+    const double offset = float(channel[row * P::kKept * P::kVector]) - mean;
+    total += offset;
+    squares += offset * offset;
+  }
+  mean += total / P::kReduced;
+  return (squares - total * total / P::kReduced) / P::kReduced;
+}
+
 // Mean and variance in one pass. Sums are taken about a rough mean, so that the variance does not cancel away when the
-// mean is large.
+// mean is large. In the rare case that an outlier has pulled the rough mean far away, that channel is summed again.
 template <typename P>
 __forceinline__ void moments(Operands operands) {
   using Index = typename P::Index;
   constexpr int kVector = P::kVector, kSamples = 4;
+  constexpr float kFarthestSquared = 1024;  // in variances
   const auto* x = operand<typename P::T>(operands, 0);
   const Index own = Parts<P>().sum;
   float pivot[kVector] = {};
@@ -146,8 +160,11 @@ __forceinline__ void moments(Operands operands) {
     float means[kVector], variances[kVector];
 #pragma unroll
     for (int i = 0; i < kVector; ++i) {
-      const float offset = sums[i] / P::kReduced, variance = fmaf(-offset, offset, sums[kVector + i] / P::kReduced);
+      const float offset = sums[i] / P::kReduced;
+      float variance = fmaf(-offset, offset, sums[kVector + i] / P::kReduced);
       means[i] = pivot[i] + offset;
+      if (offset * offset > kFarthestSquared * variance)
+        variance = variance_alone<P>(x + vector * kVector + i, means[i]);
       variances[i] = variance < 0 ? 0 : variance;
     }
     store(operand<float>(operands, P::kOutput + 1) + vector * kVector, variances);

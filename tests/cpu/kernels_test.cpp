@@ -54,7 +54,7 @@ struct RandomConvolution {
 
   RandomConvolution(Chooser& choose, int64_t side, int64_t kernel, int64_t width, int64_t outputs, ConvOptions settings)
       : options(settings) {
-    const int64_t reach = std::max<int64_t>(options.dilation * (kernel - 1) + 1 - 2 * options.padding, 1);
+    const int64_t reach = std::max<int64_t>(options.dilation.height * (kernel - 1) + 1 - 2 * options.padding.height, 1);
     const auto size = [&] { return reach + choose.between(side / 2, side); };
     inputs = {choose.tensor({choose.between(1, 3), size(), size(), width * options.groups}, narrow_type(choose)),
               choose.tensor({outputs * options.groups, kernel, kernel, width}),

@@ -8,6 +8,7 @@
 #include "fovea/autograd/gradcheck.h"
 #include "fovea/compiler/assign.h"
 #include "fovea/compiler/compile.h"
+#include "fovea/nn/gradcheck.h"
 #include "fovea/nn/losses.h"
 #include "fovea/ops/ops.h"
 #include "fovea/tensor/node.h"
@@ -104,6 +105,79 @@ TEST_CASE("batch norm keeps running statistics in training, and uses them otherw
   CHECK(infer(x).to_vector()[3] == Approx(5.7 / std::sqrt(0.9 + 1.4 / 3)).epsilon(1e-4));
 }
 
+TEST_CASE("a batch norm that is called twice in a step moves its statistics twice") {
+  const BatchNorm2d compiled(ModulePath(), 1), plain(ModulePath(), 1);
+  const auto siamese = [](const BatchNorm2d& norm, const Tensor& x) {
+    const ForwardPass pass({.training = true});
+    const Tensor first = norm(x);
+    return first + norm(10 * x);
+  };
+  const Tensor x = Tensor::from({1.F, 2.F, 3.F, 6.F}, {2, 2, 1, 1});
+  CHECK(relative_error(compile([&](const Tensor& in) { return siamese(compiled, in); })(x), siamese(plain, x)) < 1e-6);
+  for (const BatchNorm2d& norm : {compiled, plain}) {
+    CHECK(norm.running_mean.item() == Approx(0.9 * 0.3 + 3));
+    CHECK(norm.running_var.item() == Approx(0.9 * (0.9 + 1.4 / 3) + 140.0 / 3));
+  }
+}
+
+TEST_CASE("an empty batch gives batch norm gradients of zero, and leaves its statistics alone") {
+  const BatchNorm2d norm(ModulePath(), 2);
+  const ForwardPass pass({.training = true});
+  for (const Tensor& gradient : grad(sum(norm(ones({0, 3, 3, 2}))), norm.parameters())) {
+    CHECK(gradient.to_vector() == std::vector<float>{0, 0});
+  }
+  CHECK(norm.running_var.to_vector() == std::vector<float>{1, 1});
+}
+
+TEST_CASE("dropout drops single elements in training, and nothing otherwise") {
+  const Dropout dropout(ModulePath(), 0.25);
+  CHECK(amin(dropout(ones({100}))).item() == 1);
+  const ForwardPass pass({.training = true, .random = Random(1)});
+  const Tensor first = dropout(ones({1, 8000}));
+  CHECK(mean(equal(first, 0)).item() == Approx(0.25).epsilon(0.02));
+  CHECK(amax(first).item() == Approx(4.0 / 3));
+  CHECK(first.to_vector() != dropout(ones({1, 8000})).to_vector());
+}
+
+TEST_CASE("an embedding looks up rows, and a convolution keeps the size with a kernel of any shape") {
+  const Embedding embedding(ModulePath(), 5, 3);
+  const Tensor rows = embedding(Tensor::from<int32_t>({4, 1}, {1, 2}));
+  CHECK(rows.shape() == Shape{1, 2, 3});
+  CHECK(slice(rows, 1, 0, 1).to_vector() == slice(embedding.weight, 0, 4, 5).to_vector());
+  const Tensor x = ones({1, 16, 16, 2});
+  CHECK(Conv2d(ModulePath(), 2, 2, {.kernel = {1, 7}})(x).shape() == x.shape());
+  CHECK(Conv2d(ModulePath(), 2, 2, {.kernel = {1, 7}, .padding = {0, 3}})(x).shape() == x.shape());
+  CHECK(Conv2d(ModulePath(), 2, 2, {.stride = {2, 1}, .padding = 0})(x).shape() == Shape{1, 7, 14, 2});
+}
+
+TEST_CASE("a shape error names the innermost module") {
+  const Small net{ModulePath() / "net"};
+  CHECK_THROWS_WITH(
+      net(ones({1, 3, 8, 8})),
+      "in the module \"net.body.0\": conv2d: input [1, 3, 8, 8] has 8 channels, but weight [4, 3, 3, 3] in 1 "
+      "groups expects 3. Images are channels-last: if this one is [N, C, H, W], pass permute(x, {0, 2, 3, 1})");
+}
+
+TEST_CASE("gradcheck takes a float32 layer as it is, names a wrong parameter, and changes nothing") {
+  const ModulePath root;
+  const Small net(root / "net");
+  const Dropout dropout(root / "dropout");
+  const Tensor x = noise(0, {2, 3, 3, 3});
+  auto compiled = compile([&](const Tensor& in) { return net(in); });
+  const std::vector<float> before = compiled(cast(x, DType::float32)).to_vector();
+  CHECK(gradcheck(net, x, {.max_elements = 4}).failure == "");
+  CHECK(gradcheck(Embedding(root / "embedding", 3, 2), arange(3)).failure == "");
+  {
+    const ForwardPass pass({.training = true});
+    CHECK(gradcheck(net, [&](const Tensors& in) { return dropout(net(in[0])); }, {x}, {.max_elements = 4}).failure ==
+          "");
+    const auto wrong = [&](const Tensors& in) { return net(in[0]) + stop_gradient(sum(net.head.weight)); };
+    CHECK(gradcheck(net, wrong, {x}, {.max_elements = 4}).failure.starts_with("gradcheck: head.weight, element"));
+  }
+  CHECK(compiled(cast(x, DType::float32)).to_vector() == before);
+  CHECK(relative_error(net(cast(x, DType::float32)), Tensor::from(before, {2, 3, 3, 2})) < 1e-6);
+}
+
 TEST_CASE("drop-path drops whole samples, each by its own key") {
   const DropPath drop(ModulePath(), 0.25);
   std::vector<uint64_t> keys;
@@ -131,7 +205,10 @@ TEST_CASE("every layer's gradients equal finite differences, and it keeps bfloat
         std::make_shared<Conv2d>(root / "conv", 4, 6, Conv2dOptions{.stride = 2, .dilation = 2, .groups = 2}),
         std::make_shared<ConvTranspose2d>(root / "transposed", 4, 3, Conv2dOptions{.kernel = 2, .stride = 2}),
         std::make_shared<BatchNorm2d>(root / "batch_norm", 4),
-        std::make_shared<ChannelNorm>(root / "layer_norm", 4),
+        std::make_shared<LayerNorm>(root / "layer_norm", 4),
+        std::make_shared<LayerNorm>(root / "wide_norm", Shape{3, 4}),
+        std::make_shared<GroupNorm>(root / "group_norm", 2, 4),
+        std::make_shared<Dropout>(root / "dropout"),
         std::make_shared<PRelu>(root / "prelu", 4),
         std::make_shared<DropPath>(root / "drop_path", 0.3)};
   };

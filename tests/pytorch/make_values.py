@@ -58,9 +58,38 @@ def last(x: Tensor) -> Tensor:
     return x.permute(0, 2, 3, 1)
 
 
-def attention(q: Tensor, k: Tensor, v: Tensor, heads: int) -> Tensor:
+def attention(q: Tensor, k: Tensor, v: Tensor, heads: int, mask: Tensor | None = None) -> Tensor:
     parts = (x.reshape(len(x), -1, heads, x.shape[-1] // heads).transpose(1, 2) for x in (q, k, v))
-    return F.scaled_dot_product_attention(*parts).transpose(1, 2).reshape(q.shape)
+    return F.scaled_dot_product_attention(*parts, attn_mask=mask).transpose(1, 2).reshape(q.shape)
+
+
+def masked_attention(q: Tensor, k: Tensor, v: Tensor, bias: Tensor, heads: int, hidden: int) -> Tensor:
+    return attention(q, k, v, heads, bias + torch.full_like(bias, -torch.inf).triu(hidden))
+
+
+def integers(x: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    a, b = a.int(), b.int()
+    digit = (a * b - 3) % 7 + a // -9000 + (a < b) + (torch.maximum(-a, b) == b)
+    return x * digit + (a / 4096).floor() / 8 + (b * 0.5 > 9000.25)
+
+
+def take(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    axis %= x.ndim
+    return x.index_select(axis, indices.long().flatten()).view(*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
+
+
+def histogram(x: Tensor, bins: Tensor) -> Tensor:
+    counts = bins.long().bincount(minlength=len(x))
+    return x * (counts.cumsum(0) - counts.max() + torch.arange(20, -1, -3))
+
+
+def pad(x: Tensor, axis: int, before: int, after: int, mode: int) -> Tensor:
+    name, value = [("constant", 0.5), ("reflect", None), ("replicate", None), ("circular", None)][mode]
+    return F.pad(x.transpose(axis, -1), (before, after, 0, 0), name, value).transpose(axis, -1)
+
+
+def cross_entropy(logits: Tensor, labels: Tensor, ignored: int = -100) -> Tensor:
+    return F.cross_entropy(logits.flatten(0, -2), labels.long().flatten(), ignore_index=ignored)
 
 
 def contrast_operator(x: Tensor, x_taps: Tensor, y_taps: Tensor) -> Tensor:
@@ -88,6 +117,9 @@ OPS: dict[str, Callable[..., Tensor]] = {
     "negate": torch.neg,
     "softplus": lambda x: F.softplus(x, threshold=100),
     "gelu": F.gelu,
+    "silu": F.silu,
+    "leaky_relu": lambda x: F.leaky_relu(x, 0.2),
+    "integers": integers,
     "widen": torch.clone,
     "clamp": lambda x: x.clamp(-1, 2),
     "is_finite": lambda x: (1 / x.relu()).isfinite() + 2 * (-x - 1).sqrt().isfinite(),
@@ -98,25 +130,50 @@ OPS: dict[str, Callable[..., Tensor]] = {
     "sum": lambda x, *axes: x.sum(axes),
     "amax": lambda x, *axes: x.amax(axes, keepdim=True),
     "mean": lambda x, *axes: x.mean(axes),
-    "softmax": lambda x: x.softmax(-1),
+    "amin": lambda x, *axes: x.amin(axes),
+    "var": lambda x, *axes: x.var(axes),
+    "argmax_and_argmin": lambda x, axis: x.floor().argmax(axis) - 2 * (x < 1).int().argmin(axis),
+    "softmax": lambda x, axis=-1: x.softmax(axis),
+    "take": take,
+    "gather": lambda x, indices, axis: x.take_along_dim(indices.long(), axis),
+    "scatter_add": lambda x, values, indices, axis: x.scatter_add(axis, indices.long().expand_as(values), values),
+    "histogram": histogram,
+    "one_hot": lambda x, indices: x * F.one_hot(indices.long(), 5),
+    "cross_entropy": cross_entropy,
+    "soft_cross_entropy": F.cross_entropy,
+    "mse_loss": F.mse_loss,
+    "flip": lambda x, axis: x.flip(axis) + 2 * x,
+    "pad": pad,
+    "pixel_shuffle": lambda x, factor: last(F.pixel_shuffle(first(x), factor)),
+    "pixel_unshuffle": lambda x, factor: last(F.pixel_unshuffle(first(x), factor)),
     "reshape": Tensor.reshape,
     "permute": Tensor.permute,
-    "slice": lambda x, axis, start, stop: x.narrow(axis, start, stop - start),
+    "slice": lambda x, axis, *bounds: x[(slice(None),) * axis + (slice(*bounds),)],
     "broadcast_to": Tensor.expand,
     "concat": lambda *args: torch.cat(args[:-1], args[-1]),
     "stack": lambda *args: torch.stack(args[:-1], args[-1]),
     "matmul": lambda a, b, turn_a, turn_b: (a.mT if turn_a else a) @ (b.mT if turn_b else b),
     "linear": F.linear,
     "attention": attention,
+    "masked_attention": masked_attention,
     "contrast_operator": contrast_operator,
     "conv2d": lambda x, w, *rest: last(F.conv2d(first(x), first(w), *rest)),
+    "conv2d_by_axis": lambda x, w, b, *s: last(F.conv2d(first(x), first(w), b, s[:2], s[2:4], s[4:6], s[6])),
+    "conv_transpose2d_by_axis": lambda x, w, b, *s: last(
+        F.conv_transpose2d(first(x), first(w), b, s[:2], s[2:4], 0, s[6], s[4:6])
+    ),
     "conv2d_epilogue": conv2d_epilogue,
     "conv_transpose2d": lambda x, w, b, s, p, d, g: last(F.conv_transpose2d(first(x), first(w), b, s, p, 0, g, d)),
     "max_pool2d": lambda x, *rest: last(F.max_pool2d(first(x), *rest)),
     "resize_bilinear": lambda x, *size: last(F.interpolate(first(x), size, mode="bilinear", align_corners=False)),
     "adaptive_avg_pool2d": lambda x, *size: last(F.adaptive_avg_pool2d(first(x), size)),
-    "avg_pool2d": lambda x, kernel: last(F.avg_pool2d(first(x), kernel)),
+    "avg_pool2d": lambda x, *window: last(F.avg_pool2d(first(x), *window)),
+    "resize_nearest": lambda x, *size: last(F.interpolate(first(x), size, mode="nearest")),
     "affine_warp": affine_warp,
+    "affine_warp_of_fixed_matrices": affine_warp,
+    "affine_grid": lambda matrices, *size: F.affine_grid(matrices, [len(matrices), 1, *size], align_corners=False),
+    "grid_sample": lambda x, grid: last(F.grid_sample(first(x), grid, align_corners=False)),
+    "group_norm": lambda x, w, b, groups: F.group_norm(x.movedim(-1, 1).contiguous(), groups, w, b).movedim(1, -1),
     "layer_norm": lambda x, w, b: F.layer_norm(x, w.shape, w, b, 1e-6),
     "batch_norm_training": lambda x, w, b: last(F.batch_norm(first(x).contiguous(), None, None, w, b, training=True)),
     "batch_statistics": lambda x, w, b: torch.stack([x.mean((0, 1, 2)), x.var((0, 1, 2))]),

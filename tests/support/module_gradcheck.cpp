@@ -19,7 +19,7 @@ std::string module_gradcheck(const Module& module, const std::function<Tensor()>
   for (const Tensor& input : inputs) checked.push_back({"input", input});
 
   const Tensor weights = noise(++seed, function().shape());
-  const Random random(1);
+  const Random random(random_keys({random_key({1})}));  // the same draws in every compiled call
   const auto loss = [&] {
     const ForwardPass pass({.training = true, .random = random});
     return sum(function() * weights);

@@ -1,6 +1,9 @@
 #include "tests/support/op_table.h"
 
+#include <cmath>
+
 #include "fovea/autograd/grad.h"
+#include "fovea/nn/losses.h"
 #include "fovea/ops/ops.h"
 #include "tests/support/noise.h"
 
@@ -13,6 +16,10 @@ using Table = std::vector<OpCase>;
 
 OpInput parameter(const Shape& shape, double low = -1, double high = 1) { return {shape, low, high, true}; }
 Axes axes_of(Settings settings) { return {settings.begin(), settings.end()}; }
+
+// Inputs are floating, so integers are drawn as `whole_numbers` and then cut off by `as_int`.
+OpInput whole_numbers(const Shape& shape, double end, double low = 0) { return parameter(shape, low, end); }
+Tensor as_int(const Tensor& x) { return cast(x, DType::int32); }
 
 // A job of two ranks that hold the same values.
 struct Twice final : Communicator {
@@ -48,6 +55,9 @@ void add_pointwise(Table& table) {
   unary("softplus", softplus, -120, 120);
   unary("relu", relu);
   unary("gelu", gelu);
+  unary("silu", silu);
+  unary("leaky_relu", [](const Tensor& x) { return leaky_relu(x, 0.2); });
+  unary("ones_like", [](const Tensor& x) { return ones_like(x); });
   unary("widen", widen);
   unary("clamp", [](const Tensor& x) { return clamp(x, -1, 2); });
   unary("is_finite", [](const Tensor& x) { return is_finite(1 / relu(x)) + 2 * is_finite(sqrt(-x - 1)); });
@@ -61,6 +71,7 @@ void add_pointwise(Table& table) {
   binary("subtract", operator-);
   binary("multiply", operator*);
   binary("divide", operator/, 0.5);
+  binary("remainder", remainder);
   binary("maximum", maximum);
   binary("minimum", minimum);
   binary("pow", pow, 0.5);
@@ -72,6 +83,17 @@ void add_pointwise(Table& table) {
   for (const Shape& gate : {Shape{2, 1, 1, 37}, Shape{2, 5, 3, 1}, Shape{37}, Shape{}}) {
     table.push_back({"multiply", {{{2, 5, 3, 37}}, {gate}}, {}, product});
   }
+  // Products beyond 2^24 show arithmetic that went through float32.
+  table.push_back({"integers",
+                   {{{3, 37}}, whole_numbers({3, 37}, 4e4, -4e4), whole_numbers({37}, 4e4, 1)},
+                   {},
+                   [](In x, Settings) {
+                     const Tensor a = as_int(x[1]), b = as_int(x[2]);
+                     const Tensor digit =
+                         remainder(a * b - 3, 7) + floor_divide(a, -9000) + (a < b) + equal(maximum(-a, b), b);
+                     return cast(x[0] * digit + floor(a / 4096) / 8 + (b * 0.5 > 9000.25), x[0].dtype());
+                   },
+                   1});
   table.push_back({"multiply", {{{0, 3}}, {{3}}}, {}, product});
   table.push_back(
       {"where", {{{4, 1}}, {{4, 9}}, {{9}}}, {}, [](In x, Settings) { return where(x[0] > 0, x[1], x[2]); }});
@@ -92,6 +114,71 @@ void add_reductions(Table& table) {
   for (const double range : {3, 200}) {
     table.push_back({"softmax", {{{3, 5, 13}, -range, range}}, {}, [](In x, Settings) { return softmax(x[0]); }});
   }
+  const OpInput x4 = {{2, 5, 7, 19}};
+  for (const int axis : {1, -1}) {
+    const OpInput spread = {{2, 5, 3, 13}, -90, 90};
+    table.push_back({"softmax", {x4}, {axis}, [](In x, Settings s) { return softmax(x[0], s[0]); }});
+    table.push_back({"log_softmax", {spread}, {axis}, [](In x, Settings s) { return log_softmax(x[0], s[0]); }});
+    table.push_back({"logsumexp", {spread}, {axis}, [](In x, Settings s) { return logsumexp(x[0], axes_of(s)); }});
+    table.push_back({"cumsum", {x4}, {axis}, [](In x, Settings s) { return cumsum(x[0], s[0]); }});
+    // Rounding makes ties, of which the first wins.
+    table.push_back({"argmax_and_argmin", {{{2, 5, 7, 19}, -3, 3}}, {axis}, [](In x, Settings s) {
+                       return cast(argmax(floor(x[0]), s[0]) - 2 * argmin(x[0] < 1, s[0]), x[0].dtype());
+                     }});
+  }
+  table.push_back({"cumsum", {{{3, 70}}}, {0}, [](In x, Settings s) { return cumsum(x[0], s[0]); }});
+  table.push_back({"amin", {x4}, {1, 2}, [](In x, Settings s) { return amin(x[0], axes_of(s)); }});
+  table.push_back({"var", {{{2, 5, 7, 19}, 15, 17}}, {1, 2}, [](In x, Settings s) { return var(x[0], axes_of(s)); }});
+}
+
+void add_indexing(Table& table) {
+  const auto take_along = [](In x, Settings s) { return take(x[0], as_int(x[1]), s[0]); };
+  table.push_back({"take", {{{11, 24}}, whole_numbers({3, 13}, 11)}, {0}, take_along, 1});
+  table.push_back({"take", {{{2, 5, 3, 7}}, whole_numbers({9}, 5)}, {1}, take_along, 1});
+  table.push_back({"take", {{{3, 70}}, whole_numbers({}, 70)}, {-1}, take_along, 1});
+  table.push_back({"take", {{{3, 4}}, whole_numbers({300}, 3)}, {0}, take_along, 1});
+  table.push_back({"take", {{{3, 4}}, whole_numbers({0}, 3)}, {0}, take_along, 1});
+  for (const Shape& indices : {Shape{2, 3, 9, 4}, Shape{2, 3, 9, 1}, Shape{1, 1, 9, 4}, Shape{1, 3, 9, 1}}) {
+    table.push_back({"gather",
+                     {{{2, 3, 5, 4}}, whole_numbers(indices, 5)},
+                     {2},
+                     [](In x, Settings s) { return gather(x[0], as_int(x[1]), s[0]); },
+                     1});
+    table.push_back({"scatter_add",
+                     {{{2, 3, 5, 4}}, {{2, 3, 9, 4}}, whole_numbers(indices, 5)},
+                     {2},
+                     [](In x, Settings s) { return scatter_add(x[0], as_int(x[2]), x[1], s[0]); },
+                     2});
+  }
+  table.push_back({"histogram",
+                   {{{7}}, whole_numbers({45}, 7)},
+                   {},
+                   [](In x, Settings) {
+                     const Tensor bins = as_int(x[1]),
+                                  counts = scatter_add(as_int(zeros_like(x[0])), bins, ones_like(bins), 0);
+                     return x[0] * (cumsum(counts, 0) - amax(counts) + arange(20, -1, -3, x[0].device()));
+                   },
+                   1});
+  table.push_back({"one_hot",
+                   {{{2, 3, 5}}, whole_numbers({2, 3}, 5)},
+                   {},
+                   [](In x, Settings) { return x[0] * one_hot(as_int(x[1]), 5, x[0].dtype()); },
+                   1});
+}
+
+// Losses are wider than bfloat16, and the table wants each output in its input's type.
+void add_losses(Table& table) {
+  const auto labelled = [](In x, Settings s) {
+    return cast(s.empty() ? cross_entropy(x[0], as_int(x[1])) : cross_entropy(x[0], as_int(x[1]), s[0]), x[0].dtype());
+  };
+  table.push_back({"cross_entropy", {{{6, 37}, -4, 4}, whole_numbers({6}, 37)}, {}, labelled, 1});
+  table.push_back({"cross_entropy", {{{2, 3, 5, 4}, -200, 200}, whole_numbers({2, 3, 5}, 4)}, {}, labelled, 1});
+  table.push_back({"cross_entropy", {{{19, 3}}, whole_numbers({19}, 4)}, {3}, labelled, 1});
+  table.push_back({"soft_cross_entropy", {{{6, 7}, -4, 4}, {{6, 7}, 0, 0.3}}, {}, [](In x, Settings) {
+                     return cast(cross_entropy(x[0], x[1]), x[0].dtype());
+                   }});
+  table.push_back(
+      {"mse_loss", {{{3, 7}}, {{3, 7}}}, {}, [](In x, Settings) { return cast(mse_loss(x[0], x[1]), x[0].dtype()); }});
 }
 
 void add_views(Table& table) {
@@ -103,6 +190,28 @@ void add_views(Table& table) {
   for (const std::vector<int>& range : {std::vector{3, 2, 6}, {0, 1, 2}, {2, 0, 3}}) {
     table.push_back({"slice", {x4}, range, [](In x, Settings s) { return slice(x[0], s[0], s[1], s[2]); }});
   }
+  for (const std::vector<int>& range : {std::vector{3, 1, 7, 2}, {2, 0, 5, 4}, {1, 1, 3, 5}}) {
+    table.push_back({"slice", {x4}, range, [](In x, Settings s) { return slice(x[0], s[0], s[1], s[2], s[3]); }});
+  }
+  for (const int axis : {0, 2, 3}) {
+    table.push_back({"flip", {{{2, 3, 5, 16}}}, {axis}, [](In x, Settings s) { return flip(x[0], s[0]) + 2 * x[0]; }});
+  }
+  table.push_back({"squeeze", {{{2, 1, 5}}}, {-2}, [](In x, Settings s) { return squeeze(x[0], s[0]); }});
+  table.push_back({"unsqueeze", {{{2, 3, 5}}}, {-2}, [](In x, Settings s) { return unsqueeze(x[0], s[0]); }});
+  table.push_back({"flatten", {x4}, {1, -2}, [](In x, Settings s) { return flatten(x[0], s[0], s[1]); }});
+  // The settings are the axis, the two amounts, and 0 for a constant or else 1 more than the PadMode.
+  for (const std::vector<int>& settings : {std::vector{3, 2, 1, 0}, {2, 4, 1, 1}, {1, 0, 4, 2}, {2, 2, 5, 3}}) {
+    table.push_back({"pad", {x4}, settings, [](In x, Settings s) {
+                       return s[3] == 0 ? pad(x[0], s[0], s[1], s[2], 0.5)
+                                        : pad(x[0], s[0], s[1], s[2], PadMode(s[3] - 1));
+                     }});
+  }
+  table.push_back(
+      {"pixel_shuffle", {{{2, 3, 2, 18}}}, {3}, [](In x, Settings s) { return pixel_shuffle(x[0], s[0]); }});
+  table.push_back(
+      {"pixel_unshuffle", {{{2, 4, 6, 3}}}, {2}, [](In x, Settings s) { return pixel_unshuffle(x[0], s[0]); }});
+  table.push_back({"tril", {x4}, {1}, [](In x, Settings s) { return tril(x[0], s[0]); }});
+  table.push_back({"triu", {{{6, 4}}}, {-2}, [](In x, Settings s) { return triu(x[0], s[0]); }});
   table.push_back(
       {"broadcast_to", {{{3, 1, 5}}}, {2, 3, 4, 5}, [](In x, Settings s) { return broadcast_to(x[0], axes_of(s)); }});
   const auto join = [](In x, Settings s) { return concat(x, s[0]); };
@@ -129,6 +238,13 @@ void add_products(Table& table) {
   table.push_back({"attention", {{{2, 37, 32}, -3, 3}, {{2, 49, 32}, -3, 3}, {{2, 49, 32}}}, {1}, attend});
   table.push_back({"attention", {{{1, 19, 64}}, {{1, 121, 64}}, {{1, 121, 64}}}, {1}, attend});
   table.push_back({"attention", {{{2, 4, 64}}, {{2, 1, 64}}, {{2, 1, 64}}}, {2}, attend});
+  // The second setting is the first diagonal that is hidden. At 0, the first query sees no key.
+  const auto masked = [](In x, Settings s) {
+    return attention(x[0], x[1], x[2], s[0], x[3] + triu(full(x[3].spec(), -INFINITY), s[1]));
+  };
+  table.push_back({"masked_attention", {{{2, 7, 12}}, {{2, 9, 12}}, {{2, 9, 12}}, parameter({7, 9})}, {3, 1}, masked});
+  table.push_back(
+      {"masked_attention", {{{2, 2, 3, 8}}, {{2, 5, 8}}, {{2, 5, 8}}, parameter({2, 1, 6, 5})}, {2, 0}, masked});
 }
 
 void add_contrast(Table& table) {
@@ -171,6 +287,26 @@ void add_convolutions(Table& table) {
   conv({2, 8, 9, 24}, {24, 5, 5, 1}, {2, 2, 1, 24});
   conv({1, 5, 5, 4}, {8, 3, 3, 1}, {1, 1, 1, 4});
 
+  // The settings are stride, padding and dilation, each for the height and the width, and then the groups.
+  const auto oblong = [&](bool transposed, const Shape& image, const Shape& weight, Settings settings) {
+    table.push_back({transposed ? "conv_transpose2d_by_axis" : "conv2d_by_axis",
+                     {{image}, parameter(weight), parameter({transposed ? weight[3] * settings[6] : weight[0]})},
+                     settings,
+                     [transposed](In x, Settings s) {
+                       const ConvOptions options{{s[0], s[1]}, {s[2], s[3]}, {s[4], s[5]}, s[6]};
+                       return transposed ? conv_transpose2d(x[0], x[1], x[2], options)
+                                         : conv2d(x[0], x[1], x[2], options);
+                     }});
+  };
+  oblong(false, {1, 6, 8, 16}, {16, 1, 7, 16}, {1, 1, 0, 3, 1, 1, 1});
+  oblong(false, {2, 9, 8, 3}, {16, 5, 3, 3}, {2, 1, 2, 0, 1, 2, 1});
+  oblong(false, {2, 9, 8, 3}, {16, 3, 3, 3}, {2, 1, 1, 1, 1, 1, 1});      // almost a stem
+  oblong(false, {2, 12, 12, 32}, {32, 3, 3, 32}, {1, 1, 0, 2, 1, 1, 1});  // Winograd's
+  oblong(false, {1, 8, 9, 24}, {24, 3, 3, 1}, {1, 1, 2, 1, 2, 1, 24});    // depthwise
+  oblong(false, {1, 8, 9, 24}, {24, 3, 3, 1}, {1, 1, 0, 1, 1, 1, 24});
+  oblong(false, {1, 9, 5, 8}, {8, 7, 1, 1}, {1, 2, 3, 0, 1, 1, 8});
+  oblong(true, {2, 3, 4, 8}, {8, 2, 3, 6}, {2, 3, 0, 1, 2, 1, 1});
+
   // What a compiler folds into the convolution before it.
   const std::vector<OpInput> fused = {
       {{2, 5, 7, 24}}, parameter({40, 3, 3, 24}, -0.2, 0.2), parameter({40}), {{2, 5, 7, 40}}, parameter({40})};
@@ -210,9 +346,25 @@ void add_image_ops(Table& table) {
   table.push_back({"adaptive_avg_pool2d", {{{1, 2, 3, 16}}}, {7, 7}, average});
   table.push_back({"avg_pool2d", {{{2, 6, 9, 5}}}, {3}, [](In x, Settings s) { return avg_pool2d(x[0], s[0]); }});
 
+  const auto windows = [](In x, Settings s) { return avg_pool2d(x[0], {s[0], s[1], s[2]}); };
+  table.push_back({"avg_pool2d", {{{2, 7, 8, 19}}}, {3, 2, 1}, windows});
+  table.push_back({"avg_pool2d", {{{1, 5, 4, 3}}}, {2, 1, 1}, windows});
+  table.push_back({"avg_pool2d", {{{1, 20, 35, 1}}}, {31, 1, 15}, windows});
+  const auto nearest = [](In x, Settings s) { return resize_nearest(x[0], s[0], s[1]); };
+  table.push_back({"resize_nearest", {{{2, 3, 5, 19}}}, {6, 15}, nearest});
+  table.push_back({"resize_nearest", {{{1, 11, 4, 3}}}, {4, 7}, nearest});
+
   const auto warp = [](In x, Settings) { return affine_warp(x[0], x[1]); };
-  table.push_back({"affine_warp", {{{3, 9, 7, 4}}, parameter({3, 2, 3})}, {}, warp, 1});
-  table.push_back({"affine_warp", {{{2, 5, 6, 1}}, parameter({2, 2, 3}, -2, 2)}, {}, warp, 1});
+  table.push_back({"affine_warp", {{{3, 9, 7, 4}}, parameter({3, 2, 3})}, {}, warp});
+  table.push_back({"affine_warp", {{{2, 5, 6, 1}}, parameter({2, 2, 3}, -2, 2)}, {}, warp});
+  table.push_back({"affine_warp_of_fixed_matrices", {{{3, 9, 7, 4}}, parameter({3, 2, 3})}, {}, warp, 1});
+  table.push_back({"affine_grid", {{{2, 2, 3}}}, {3, 5}, [](In x, Settings s) {
+                     return cast(affine_grid(x[0], s[0], s[1]), x[0].dtype());
+                   }});
+  const auto sample = [](In x, Settings) { return grid_sample(x[0], x[1]); };
+  table.push_back({"grid_sample", {{{2, 5, 7, 37}}, parameter({2, 4, 3, 2}, -1.4, 1.4)}, {}, sample});
+  table.push_back({"grid_sample", {{{1, 6, 4, 1}}, parameter({1, 11, 13, 2}, -1.4, 1.4)}, {}, sample});
+  table.push_back({"grid_sample", {{{3, 1, 2, 16}}, parameter({3, 2, 2, 2}, -3, 3)}, {}, sample});
 }
 
 void add_norms(Table& table) {
@@ -227,6 +379,10 @@ void add_norms(Table& table) {
     table.push_back({"layer_norm", with_parameters(x), {}, layer});
     table.push_back({"batch_norm_training", with_parameters(x), {}, batch});
   }
+  const auto grouped = [](In x, Settings s) { return group_norm(x[0], s[0], x[1], x[2]); };
+  table.push_back({"group_norm", with_parameters({{2, 3, 5, 24}, 15, 17}), {4}, grouped});
+  table.push_back({"group_norm", with_parameters({{3, 7, 6}}), {6}, grouped});
+  table.push_back({"batch_norm_training", with_parameters({{0, 3, 3, 4}}), {}, batch});
   std::vector<OpInput> inputs = with_parameters({{2, 3, 5, 19}});
   table.push_back({"batch_statistics",
                    inputs,
@@ -243,7 +399,7 @@ void add_norms(Table& table) {
 Table make_table() {
   Table table;
   for (const auto add : {add_pointwise, add_reductions, add_views, add_products, add_convolutions, add_image_ops,
-                         add_norms, add_contrast}) {
+                         add_norms, add_contrast, add_indexing, add_losses}) {
     add(table);
   }
   table.push_back({"random_uniform", {{{3, 5, 7}}}, {}, [](In x, Settings) {

@@ -30,6 +30,8 @@ FOVEA_MATH(sin)
 FOVEA_MATH(cos)
 FOVEA_MATH(tanh)
 FOVEA_MATH(erf)
+inline float fmod(float x, float y) { return __builtin_fmodf(x, y); }
+inline double fmod(double x, double y) { return __builtin_fmod(x, y); }
 inline float pow(float x, float y) { return __builtin_powf(x, y); }
 inline double pow(double x, double y) { return __builtin_pow(x, y); }
 }  // namespace host_math

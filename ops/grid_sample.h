@@ -1,0 +1,43 @@
+#pragma once
+
+#include "fovea/tensor/primitive.h"
+
+namespace fovea {
+
+// Samples `image`, [N, H, W, C], bilinearly at the points of `grid`, [N, H', W', 2], which gives [N, H', W', C].
+// A point is (x, y), and both run from -1 to 1 between the image's edges. Outside the image there are zeros. This is
+// PyTorch's grid_sample with its defaults, which include align_corners=False.
+Tensor grid_sample(const Tensor& image, const Tensor& grid);
+
+// The grid whose point for pixel (x, y) is matrices[n] * (x, y, 1), from `matrices` of [N, 2, 3].
+Tensor affine_grid(const Tensor& matrices, int64_t height, int64_t width);
+
+// In all three primitives, the grid has the image's accumulation type.
+struct GridSample final : Primitive {
+  std::string name() const override { return "grid_sample"; }
+  std::optional<std::string> attributes() const override { return ""; }
+  Specs infer(const Specs& inputs) const override;
+  Tensors gradient(const Backward& backward) const override;
+  Tensors definition(const Tensors& inputs) const override;
+};
+
+// From (the output's gradient, grid) to the image's gradient, in the grid's type.
+struct GridSampleImageGrad final : Primitive {
+  GridSampleImageGrad(int64_t image_height, int64_t image_width) : height(image_height), width(image_width) {}
+  std::string name() const override { return "grid_sample_image_grad"; }
+  std::optional<std::string> attributes() const override { return to_string(Shape{height, width}); }
+  Specs infer(const Specs& inputs) const override;
+  Tensors definition(const Tensors& inputs) const override;
+
+  int64_t height, width;
+};
+
+// From (image, grid, the output's gradient) to the grid's gradient.
+struct GridSampleGridGrad final : Primitive {
+  std::string name() const override { return "grid_sample_grid_grad"; }
+  std::optional<std::string> attributes() const override { return ""; }
+  Specs infer(const Specs& inputs) const override { return {inputs[1]}; }
+  Tensors definition(const Tensors& inputs) const override;
+};
+
+}  // namespace fovea
