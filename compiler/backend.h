@@ -30,14 +30,15 @@ struct LoopSockets {
   int outputs = 0;  // how many outputs, counted from the first, a loop may read
 };
 
+// What the compiler needs of a device.
 class Backend {
  public:
   virtual ~Backend() = default;
 
   virtual std::shared_ptr<Buffer> allocate(size_t bytes) = 0;
 
-  // Offers a node for rewriting into forms that the backend prefers, such as its own primitives on packed weights.
-  // Empty leaves it as it is. What is returned is offered again, and is folded and fused like everything else.
+  // Lets the backend replace a node with ops that it prefers, such as its own primitives on packed weights. An empty
+  // result keeps the node. The new ops are offered here in turn, and are then optimised like any others.
   virtual Tensors lower(const Primitive& primitive, const Tensors& inputs) const = 0;
   // Offers the lowered graph, so that one kernel can take on several nodes. The result must need no more lowering.
   virtual Graph join_kernels(const Graph& graph) const { return graph; }

@@ -75,7 +75,7 @@ inline Tensors operands_of(const Tensor& tensor) { return tensor.value().node->i
 // The tensor of which `parts` are all the slices along `axis`, in order, if there is one.
 Tensor whole_of(const Tensors& parts, int axis);
 
-// The value that owns the memory of `value`.
+// A reshape shares its input's memory. This is the value that owns the memory of `value`.
 const Value& behind_reshapes(const Value& value);
 
 // Whether fusion turns the node into part of a loop, so that it needs no kernel of its own.

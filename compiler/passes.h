@@ -55,8 +55,8 @@ struct SplitGraph {
 // Splits off whatever does not depend on the `changing` buffers, such as folded and packed weights.
 SplitGraph hoist_constants(const Graph& graph, const Buffers& changing);
 
-// Splits off the bfloat16 copies of state that the graph itself assigns to `destinations`. The rest gains an output for
-// each, which is its value for the next call.
+// Splits off the casts to bfloat16 of weights that the graph itself updates. The rest of the graph reads the stored
+// casts, and gains an output for each: the cast of the updated weight, which the next call reads.
 SplitGraph carry_casts(const Graph& graph, const Buffers& destinations);
 
 // Turns pointwise ops, views and reductions into Fused loops: as few as is worthwhile, or else one for each op.

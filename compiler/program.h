@@ -18,7 +18,7 @@ struct Place {
   bool operator==(const Place&) const = default;
 };
 
-// A step whose outputs are all empty is never listed; inputs may be empty.
+// One kernel with its operands. A step whose outputs have no elements is never listed; its inputs may have none.
 struct Step {
   PrimitivePtr primitive;
   Specs input_specs, output_specs;
@@ -29,7 +29,7 @@ struct Step {
   int64_t multiply_adds() const { return primitive->multiply_adds(input_specs); }
 };
 
-// Kernels in an order that is right to run them in, with their memory laid out.
+// The steps in the order in which they run. The arena is the memory for the values that pass between them.
 struct Program {
   std::vector<Step> steps;
   size_t arena_bytes = 0;

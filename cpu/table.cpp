@@ -24,7 +24,7 @@ struct Row {
 
 template <typename P>
 CpuKernel call_kernel(const Primitive& primitive, const Specs& inputs) {
-  CpuKernel kernel(const P&, const Specs&);
+  CpuKernel kernel(const P&, const Specs&);  // NOLINT(readability-redundant-declaration): one is defined below
   const auto* op = dynamic_cast<const P*>(&primitive);
   return op ? kernel(*op, inputs) : nullptr;
 }

@@ -10,7 +10,8 @@
 
 namespace fovea::cuda {
 
-// All that planning a step draws on. A library loads when a step first needs it.
+// To plan a step is to choose the Work that does it. This is all that planning draws on.
+// A library loads when a step first needs it.
 class Planner {
  public:
   explicit Planner(Gpu& planned_for) : gpu(planned_for), tuner(planned_for) {}
@@ -26,7 +27,7 @@ class Planner {
   std::optional<Cudnn> cudnn_;
 };
 
-// A primitive on operands of the backend's choosing, which knows how it is done.
+// A primitive that `lower` makes, together with the function that plans its steps.
 struct Lowered : LoweredPrimitive {
   using Plan = std::function<Work(Planner&, const Step&)>;
 

@@ -26,7 +26,7 @@ bool is_a(const Primitive& primitive) {
 
 template <typename P>
 Work call_plan(Planner& planner, const Primitive& primitive, const Step& step) {
-  Work plan(Planner&, const P&, const Step&);
+  Work plan(Planner&, const P&, const Step&);  // NOLINT(readability-redundant-declaration): some are defined below
   return plan(planner, static_cast<const P&>(primitive), step);
 }
 

@@ -8,7 +8,7 @@
 
 namespace fovea {
 
-// Memory on one device. Copies take their place in order with the programs run there.
+// Memory on one device. Copies and the device's programs run in the order in which they were asked for.
 class Buffer {
  public:
   static constexpr size_t kAlignment = 256;
@@ -20,7 +20,7 @@ class Buffer {
   void* data() const { return data_; }
   size_t bytes() const { return bytes_; }
 
-  // Both are done with the host's memory when they return.
+  // Once either returns, the caller may reuse or read `host`.
   virtual void write(const void* host) = 0;
   virtual void read(void* host, size_t offset, size_t bytes) const = 0;
   // From a buffer of the same device and size.

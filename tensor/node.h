@@ -11,13 +11,14 @@
 
 namespace fovea {
 
+// One application of a primitive to its inputs. It keeps those alive, so a tensor holds its whole history.
 struct Node : std::enable_shared_from_this<Node> {
   Node(PrimitivePtr applied, std::vector<Value> operands, Specs results);
   Node(const Node&) = delete;
   Node& operator=(const Node&) = delete;
   ~Node();
 
-  // Ids grow with time, so a node's is above its inputs'.
+  // Ids grow with time, so a node's id is greater than those of its inputs.
   static uint64_t next_id();
 
   template <typename P>
@@ -37,7 +38,7 @@ struct Node : std::enable_shared_from_this<Node> {
   std::vector<std::shared_ptr<Buffer>> buffers;  // one for each output, once evaluated
   uint64_t id;
   Scope::Label scope;
-  std::vector<std::weak_ptr<Node>> earlier_values;  // of an assigned tensor, which older expressions still read
+  std::vector<std::weak_ptr<Node>> earlier_values;  // the values that `assign` replaced, while expressions read them
 
   // Set in the results of a compiled function, whose `inputs` lack some of what they were computed from.
   struct Omitted {

@@ -75,10 +75,10 @@ class Primitive {
   virtual Specs infer(const Specs& inputs) const = 0;
 
   // One gradient for each input, written as ops; an undefined tensor stands for zero.
-  // With none at all, the definition is differentiated.
+  // If the list is empty, the definition is differentiated instead.
   virtual Tensors gradient(const Backward& /*backward*/) const { return {}; }
 
-  // The outputs in simpler ops, for backends with no kernel for the whole, and as the oracle of those with one.
+  // The outputs in simpler ops. It runs where a backend has no kernel for the op, and tests compare kernels with it.
   virtual Tensors definition(const Tensors& /*inputs*/) const { return {}; }
 
   // Called once for each compiled program.

@@ -44,6 +44,7 @@ class Tensor {
   Tensor() = default;
   Tensor(Value value) : cell_(std::make_shared<Value>(std::move(value))) {}
   Tensor(const Tensor& other) : cell_(other.cell_) { other.note_use(); }
+  // NOLINTNEXTLINE(performance-move-constructor-init): either variable may be the one that is rebound later
   Tensor(Tensor&& other) noexcept : cell_(std::move(other.cell_)), rebound_(other.rebound_) {}
   // Makes this variable name another tensor. Compiled functions that have read the variable are traced again.
   Tensor& operator=(Tensor other) noexcept;
