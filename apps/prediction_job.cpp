@@ -61,6 +61,7 @@ void PredictionJob::choose_format(const PredictOptions& options) {
   const std::string extension = options.format.empty() ? ".png" : '.' + options.format;
   const std::optional<ImageFormat> asked = format_named_by("photo" + extension);
   const std::optional<ImageFormat> format = is_named ? format_named_by(out) : asked;
+  if (out.empty()) throw UsageError("--out is empty");
   if (!format) throw UsageError("outputs are PNG, WebP or JPEG, so --out cannot be " + out.string());
   if (!options.format.empty() && format != asked) throw UsageError("--format contradicts the name " + out.string());
   if (format == ImageFormat::kJpeg && wants_cut_outs() && options.background.empty()) {

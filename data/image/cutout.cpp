@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "fovea/base/error.h"
-#include "fovea/data/image/matte.h"
 #include "fovea/data/image/saliency.h"
 
 namespace fovea {

@@ -19,6 +19,9 @@ struct ObjectView {
 // Runs `network` on the whole photo to find the object, and again on the object's box to see its edge in more detail.
 ObjectView view_object(const Image& rgb, int size, const std::function<std::vector<float>(const Image&)>& network);
 
+// The photo's object as RGBA at the photo's size, with its edge moved onto the photo's own edge.
+Image matte(const Photo& photo, const ObjectView& view, int threads);
+
 struct CutOutOptions {
   // Nothing, a colour, or a picture, which is scaled to cover the result and centred.
   std::variant<std::monostate, Colour, Image> background;

@@ -63,7 +63,7 @@ Image read_image(const fs::path& path) { return read(path, Wanted::kPicture).ima
 
 Levels read_levels(const fs::path& path) {
   Decoded decoded = read(path, Wanted::kLevels);
-  return {std::move(decoded.image), decoded.lossy, decoded.orientation};
+  return {std::move(decoded.image), decoded.lossy};
 }
 
 int stored_orientation(const fs::path& path) { return read(path, Wanted::kOrientation).orientation; }

@@ -37,8 +37,7 @@ Image read_image(const std::filesystem::path& path);
 
 struct Levels {
   Image image;
-  bool lossy = false;   // Whether compression may have changed the values.
-  int orientation = 1;  // The turn that the file asked for, which `image` has had.
+  bool lossy = false;  // Whether compression may have changed the values.
 };
 
 // As read_image, for masks. A 16-bit file whose values all fit in 8 bits keeps them: they are no very dark greys.

@@ -3,14 +3,13 @@
 // decides its side, tells how much of each it mixes, and gives the object's own colour there. The colours are gathered
 // at the network's size, which is quick and evens out noise. Only the mix is measured at the photo's size.
 
-#include "fovea/data/image/matte.h"
-
 #include <algorithm>
 #include <array>
 #include <cmath>
 
 #include "fovea/base/error.h"
 #include "fovea/base/workers.h"
+#include "fovea/data/image/cutout.h"
 #include "fovea/data/image/saliency.h"
 
 namespace fovea {
