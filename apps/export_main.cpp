@@ -8,9 +8,11 @@ namespace fovea {
 
 int export_main(int argc, char** argv) {
   std::filesystem::path weights = kReadyModel, out;
+  bool logits = false;
   LoadFlags load;
   const Settings files = {{"weights", &weights, "FILE", "A model.safetensors, a run's folder, or default"},
-                          {"out", &out, "FILE", "The .onnx or .safetensors file to write"}};
+                          {"out", &out, "FILE", "The .onnx or .safetensors file to write"},
+                          {"logits", &logits, "", "Give the ONNX model a second output: the map before the sigmoid"}};
   const Command command{
       "fovea-export",
       "Writes a model as ONNX, from `image`, normalised float32 [N, 3, S, S], to `saliency`, [N, 1, S, S] in 0..1.\n"
@@ -27,6 +29,7 @@ int export_main(int argc, char** argv) {
     if (!compact && out.extension() != ".onnx") {
       throw UsageError("--out must end in .onnx or .safetensors, so that it never replaces other work");
     }
+    if (compact && logits) throw UsageError("--logits is for an .onnx file");
     if (compact && std::filesystem::exists(out) && !is_compact(read_safetensors(out))) {
       fail("{} holds other weights than a compact model, so it is not replaced", out.string());
     }
@@ -41,7 +44,7 @@ int export_main(int argc, char** argv) {
     if (compact) {
       save_compact_model(out, model, load.backbone_weights, command_console());
     } else {
-      export_network(out, *model.network, model.spec.size, model_metadata(model.spec));
+      export_network(out, *model.network, model.spec.size, model_metadata(model.spec), logits);
     }
     print_result(fmt::format("Wrote {0}, for images of {1} x {1}\n", out.string(), model.spec.size));
     return 0;

@@ -2,9 +2,9 @@
 
     python bench/check_onnx.py build/bin pasnet --data DUTS-TE [--option backbone=pvt_v2_b0] [--size 96]
 
-At batch sizes 1 and 3, each runtime's map must be within 1e-4 of the twin's in float64, and must round to
-fovea-predict's 8-bit map but for that margin. No value inside the model may be too large for float16. The function in
-docs/onnx.md must give fovea-predict's map of a photo, to one level. Exits 1 on a mismatch.
+ONNX Runtime's map at batch sizes 1 and 3, and OpenCV's at 1, must be within 1e-4 of the twin's in float64, and must
+round to fovea-predict's 8-bit map but for that margin. No value inside the model may be too large for float16. The
+function in docs/onnx.md must give fovea-predict's map of a photo, to one level. Exits 1 on a mismatch.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ TOLERANCE = 1e-4
 
 def largest_value(path: Path, image: np.ndarray) -> float:
     model = onnx.load(path)
-    model.graph.output.extend(onnx.ValueInfoProto(name=node.output[0]) for node in model.graph.node[:-2])
+    model.graph.output.extend(onnx.ValueInfoProto(name=node.output[0]) for node in model.graph.node[:-1])
     values = onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"image": image})
     return max(float(np.abs(value).max()) for value in values)
 
@@ -57,6 +57,7 @@ def main() -> int:
         flags = ["--weights", str(work / "twin.safetensors"), "--size", str(args.size)]
         flags += model_flags(args.network, dict(args.option))
         subprocess.run([args.bin / "fovea-export", "--out", work / "model.onnx", *flags], check=True)
+        subprocess.run([args.bin / "fovea-export", "--out", work / "logits.onnx", "--logits", *flags], check=True)
         photo = work / "data" / "images" / "large.png"
         Image.open(photo.with_stem("0")).resize((401, 300)).save(photo)
         predict = [args.bin / "fovea-predict", work / "data" / "images", "--out", work / "maps", "--precision", "fp32"]
@@ -66,7 +67,8 @@ def main() -> int:
         session = onnxruntime.InferenceSession(work / "model.onnx", providers=["CPUExecutionProvider"])
         opencv = cv2.dnn.readNetFromONNX(str(work / "model.onnx"))
         largest = largest_value(work / "model.onnx", image[:1].float().numpy())
-        levels = abs(manual_map(session, photo) - np.asarray(Image.open(work / "maps" / photo.name), int)).max()
+        by_manual = manual_map(onnxruntime.InferenceSession(work / "logits.onnx"), photo)
+        levels = abs(by_manual - np.asarray(Image.open(work / "maps" / photo.name), int)).max()
 
     print(f"the largest value is {largest:.0f}; the manual's map is at most {levels} levels from Fovea's")
     passed = largest <= np.finfo(np.float16).max and levels <= 1
@@ -74,8 +76,10 @@ def main() -> int:
         twin = net.double().eval()(image)[0].sigmoid().numpy()
     for batch in (1, 3):
         inputs = image[:batch].float().contiguous().numpy()
-        opencv.setInput(inputs)
-        maps = {"ONNX Runtime": session.run(["saliency"], {"image": inputs})[0], "OpenCV": opencv.forward()}
+        maps = {"ONNX Runtime": session.run(None, {"image": inputs})[0]}
+        if batch == 1:
+            opencv.setInput(inputs)
+            maps["OpenCV"] = opencv.forward()
         for runtime, saliency in maps.items():
             from_twin = abs(saliency - twin[:batch]).max()
             from_fovea = abs(saliency - fovea[:batch]).max() - 0.5 / 255

@@ -58,10 +58,10 @@ Tensor draw_indices(int64_t count, int64_t end) {
 }
 
 // Uncompiled, as PyTorch is: the op alone, and then with the gradients of its floating inputs.
-void time_op(const std::string& name, int calls, const Tensors& inputs, const std::function<Tensor()>& op) {
+void time_op(const std::string& name, int forward_calls, const Tensors& inputs, const std::function<Tensor()>& op) {
   const Tensor incoming = draw(op().shape());
-  time(name + ", forward", calls, [&] { evaluate({op()}); });
-  time(name + ", forward and backward", calls, [&] {
+  time(name + ", forward", forward_calls, [&] { evaluate({op()}); });
+  time(name + ", forward and backward", 1, [&] {
     const Tensor output = op();
     Tensors results = grad({output}, {incoming}, inputs);
     results.push_back(output);
@@ -72,9 +72,9 @@ void time_op(const std::string& name, int calls, const Tensors& inputs, const st
 void time_indexing() {
   constexpr int64_t kVocabulary = 50257;
   const Tensor table = draw({kVocabulary, 768}), tokens = draw_indices(1024, kVocabulary);
-  time_op("embedding", 2, {table}, [&] { return take(table, tokens, 0); });
+  time_op("embedding", 100, {table}, [&] { return take(table, tokens, 0); });
   const Tensor image = draw({8, 64, 64, 64}), grid = Random(1).uniform({8, 64, 64, 2}, -1, 1).to(Device::cpu());
-  time_op("grid_sample", 3, {image, grid}, [&] { return grid_sample(image, grid); });
+  time_op("grid_sample", 10, {image, grid}, [&] { return grid_sample(image, grid); });
   const Tensor logits = draw({1024, kVocabulary});
   time_op("cross_entropy", 1, {logits}, [&] { return cross_entropy(logits, tokens); });
 }

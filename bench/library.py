@@ -40,23 +40,23 @@ def training_step(network: nn.Module, x: Tensor, labels: Tensor | None = None, c
     return microseconds(step, calls)
 
 
-def op_times(name: str, calls: int, inputs: list[Tensor], op: Callable[[], Tensor]) -> dict[str, float]:
-    forward = microseconds(op, calls)
+def op_times(name: str, forward_calls: int, inputs: list[Tensor], op: Callable[[], Tensor]) -> dict[str, float]:
+    forward = microseconds(op, forward_calls)
     for x in inputs:
         x.requires_grad_()
     incoming = torch.randn_like(op())
-    both = microseconds(lambda: torch.autograd.grad(op(), inputs, incoming), calls)
+    both = microseconds(lambda: torch.autograd.grad(op(), inputs, incoming), 1)
     return {f"{name}, forward": forward, f"{name}, forward and backward": both}
 
 
 def indexing_times() -> dict[str, float]:
     table, tokens, logits = torch.randn(50257, 768), torch.randint(50257, (1024,)), torch.randn(1024, 50257)
-    times = op_times("embedding", 2, [table], lambda: F.embedding(tokens, table))
+    times = op_times("embedding", 100, [table], lambda: F.embedding(tokens, table))
     times |= op_times("cross_entropy", 1, [logits], lambda: F.cross_entropy(logits, tokens))
 
     def sampling_times(layout: torch.memory_format) -> dict[str, float]:
         image, grid = torch.randn(8, 64, 64, 64).to(memory_format=layout), 2 * torch.rand(8, 64, 64, 2) - 1
-        return op_times("grid_sample", 3, [image, grid], lambda: F.grid_sample(image, grid, align_corners=False))
+        return op_times("grid_sample", 10, [image, grid], lambda: F.grid_sample(image, grid, align_corners=False))
 
     layouts = [sampling_times(torch.contiguous_format), sampling_times(torch.channels_last)]
     return times | {name: min(layout[name] for layout in layouts) for name in layouts[0]}

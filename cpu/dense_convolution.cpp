@@ -107,32 +107,6 @@ class DenseConvolution {
     }
   }
 
-  // Too few channels make segments too short, so each pixel's taps are copied side by side: a row of taps at once,
-  // where they are neighbours in memory.
-  void gather_patches(const T* images, const Phase& phase, Range rows, int64_t group, T* patches) const {
-    const int64_t taps = std::ssize(phase.taps), width = width_, stride = depth(phase) * kPerWord<T>;
-    const T* padding = stencil_.padding<T>();
-    int64_t run = 1;
-    while (groups_ == 1 && run < taps && phase.taps[run].dx == phase.taps[0].dx + run) ++run;
-    for_pixels(phase, rows, [&](int64_t row, const Stencil::Pixel& pixel) {
-      T* to = patches + row * stride;
-      const auto source = [&](int64_t tap) { return stencil_.source_pixel(images, padding, pixel, phase.taps[tap]); };
-      const auto append = [&](const T* from, int64_t count) {
-        for (int64_t c = 0; c < count; c += kVectorBytes / sizeof(T))
-          store_lanes<4>(to + c, load_lanes<Words, sizeof(T)>(from + c, count - c), kLanes);
-        to += count;
-      };
-      for (int64_t first = 0; first < taps; first += run) {
-        if (const T* start = source(first); start != padding && source(first + run - 1) != padding) {
-          append(start + group * width, run * width);
-        } else {
-          for (int64_t tap = first; tap < first + run; ++tap) append(source(tap) + group * width, width);
-        }
-      }
-      if (stride > taps * width) *to = T{};
-    });
-  }
-
   void run_block(const KernelArgs& args, int64_t phase_index, Range rows, Range panel_range) const {
     const Phase& phase = stencil_.phases[phase_index];
     const int64_t taps = std::ssize(phase.taps), padded_rows = round_up(rows.size(), kTileRows), words = depth(phase);
@@ -147,7 +121,7 @@ class DenseConvolution {
       starts[row] = stencil_.target_start(phase, pixel);
       const T** source = sources + row / kTileRows * segments * kTileRows + row % kTileRows;
       for (int64_t segment = 0; segment < segments; ++segment) {
-        source[segment * kTileRows] = gathers_ ? patches + row * words * kPerWord<T>
+        source[segment * kTileRows] = gathers_ ? patches + std::min(row, rows.size() - 1) * words * kPerWord<T>
                                                : stencil_.source_pixel(images, padding, pixel, phase.taps[segment]);
       }
     });
@@ -162,7 +136,8 @@ class DenseConvolution {
     for (int64_t index = panel_range.begin; index < panel_range.end; ++index) {
       const Panel panel = panel_at(phase_index, index);
       if (gathers_ && (index == panel_range.begin || panel.first == 0))
-        gather_patches(images, phase, rows, panel.group, patches);
+        stencil_.copy_patches(images, phase, rows.begin, rows.size(), panel.group * width_, width_, patches,
+                              words * kPerWord<T>);
       const Word* weights = args.in<Word>(1) + panel.start;
       for (int64_t block = 0; block < blocks * parts; ++block) {
         const Range run = part_of(segments, blocks, block / parts), part = part_of(segment_depth, parts, block % parts);
@@ -206,7 +181,7 @@ class DenseConvolution {
   bool transposed_;
   Epilogue epilogue_;
   int64_t taps_, subgroups_, groups_, width_, columns_;
-  bool gathers_;
+  bool gathers_;  // whether patches are copied first, since too few channels would make segments too short
   std::vector<int64_t> phase_starts_;
   int64_t packed_words_ = 0;
 };

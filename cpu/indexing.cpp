@@ -2,9 +2,11 @@
 // from all that there are. So no two threads add to one element, and the order of each sum is that of the values.
 
 #include <algorithm>
+#include <cstring>
 
 #include "fovea/cpu/kernels.h"
 #include "fovea/cpu/parallel.h"
+#include "fovea/cpu/simd.h"
 
 namespace fovea::cpu {
 namespace {
@@ -23,6 +25,19 @@ struct Selection {
   bool picks_whole_rows;  // otherwise each column has indices of its own
 };
 
+// The processor cannot guess where the next row lies, so that is fetched while this one is copied.
+template <typename T>
+FOVEA_INLINE void copy_row(const T* from, const T* next, T* to, int64_t size) {
+  constexpr int64_t kAtOnce = kVectorBytes / sizeof(T);
+  int64_t i = 0;
+  for (; i + kAtOnce <= size; i += kAtOnce) {
+    __builtin_prefetch(next + i);
+    __builtin_prefetch(to + size + i);
+    std::memcpy(to + i, from + i, kVectorBytes);
+  }
+  std::copy(from + i, from + size, to + i);
+}
+
 template <typename T>
 void gather_rows(const Selection s, const KernelArgs& args) {
   parallel_ranges(s.batch * s.count, s.columns, [&](Range range) {
@@ -33,7 +48,8 @@ void gather_rows(const Selection s, const KernelArgs& args) {
       const int64_t end = std::min(range.end - b * s.count, s.count);
       for (int64_t k = std::max<int64_t>(range.begin - b * s.count, 0); k < end; ++k) {
         if (s.picks_whole_rows) {
-          std::copy_n(from + indices[k] * s.columns, s.columns, to + k * s.columns);
+          const T *row = from + indices[k] * s.columns, *next = from + indices[std::min(k + 1, end - 1)] * s.columns;
+          copy_row(row, next, to + k * s.columns, s.columns);
           continue;
         }
         for (int64_t c = 0; c < s.columns; ++c)

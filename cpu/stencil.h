@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "fovea/cpu/parallel.h"
+#include "fovea/cpu/simd.h"
 #include "fovea/ops/convolution.h"
 
 namespace fovea::cpu {
@@ -63,6 +64,37 @@ struct Stencil {
   template <typename T>
   const T* padding() const {
     return reinterpret_cast<const T*>(zeros.data());
+  }
+
+  // With few channels, kernels first copy each pixel's patch: the `width` channels from `channel` on of all its taps,
+  // side by side. This does so for `count` pixels from `first` on, and may write a vector beyond the last patch.
+  template <typename T>
+  void copy_patches(const T* images, const Phase& phase, int64_t first, int64_t count, int64_t channel, int64_t width,
+                    T* patches, int64_t stride) const {
+    const int64_t taps = std::ssize(phase.taps);
+    if (taps == 0) return;
+    // A run of taps that are neighbours in memory is copied at once. Taps are listed from top left to bottom right.
+    int64_t run = 1;
+    while (width == source.channels && run < taps && phase.taps[run].dx == phase.taps[0].dx + run) ++run;
+    const Phase::Tap *tap_list = phase.taps.data(), corner = phase.taps[0], far_corner = phase.taps.back();
+    const int64_t row_size = source.width * source.channels, pixel_size = source.channels;
+    Pixel at = pixel(phase, first);
+    for (int64_t row = 0; row < count; ++row, advance(phase, at)) {
+      T* to = patches + row * stride;
+      const auto append = [&](const T* from, int64_t size) {
+        for (int64_t c = 0; c < size; c += kVectorBytes / sizeof(T))
+          store_lanes<4>(to + c, load_lanes<Words, sizeof(T)>(from + channel + c, size - c), kLanes);
+        to += size;
+      };
+      const T* start = source_pixel<T>(images, nullptr, at, corner);
+      if (start != nullptr && source_pixel<T>(images, nullptr, at, far_corner) != nullptr) {
+        for (const Phase::Tap* tap = tap_list; tap < tap_list + taps; tap += run)
+          append(start + (tap->dy - corner.dy) * row_size + (tap->dx - corner.dx) * pixel_size, run * width);
+      } else {
+        for (const Phase::Tap& tap : phase.taps) append(source_pixel(images, padding<T>(), at, tap), width);
+      }
+      if (stride > taps * width) *to = T{};
+    }
   }
 
   int64_t batch;

@@ -71,7 +71,6 @@ constexpr Row kTable[] = {
     kAllTypes<CheckIndices>,
     kAllTypes<Gather>,
     kAllTypes<ScatterAdd>,
-    kAllTypes<CumulativeSum>,
     kAllTypes<GridSample>,
     kAllTypes<GridSampleImageGrad>,
     kAllTypes<GridSampleGridGrad>,

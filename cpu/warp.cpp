@@ -64,32 +64,13 @@ void sample(int64_t batch, const Image& image, const T* input, const Wide<T>* ma
   });
 }
 
-template <typename T>
-void spread(int64_t batch, const Image& image, const T* input, const Wide<T>* matrices, T* output) {
-  parallel_for(batch, [&](int64_t n) {
-    Scratch scratch;
-    auto* totals = scratch.take<Wide<T>>(image.size());
-    std::fill_n(totals, image.size(), 0);
-    for (int64_t y = 0; y < image.height; ++y) {
-      for_row(image, matrices + 6 * n, y, [&](int64_t x, const auto& corners) {
-        const T* from = input + n * image.size() + (y * image.width + x) * image.channels;
-        for (int i = 0; i < 4; ++i) {
-          if (corners.weight[i] == 0) continue;
-          for (int64_t c = 0; c < image.channels; ++c) totals[corners.start[i] + c] += corners.weight[i] * from[c];
-        }
-      });
-    }
-    convert(totals, output + n * image.size(), image.size());
-  });
-}
-
 }  // namespace
 
-CpuKernel kernel(const AffineWarp& warp, const Specs& inputs) {
+CpuKernel kernel(const AffineWarp& /*warp*/, const Specs& inputs) {
   const Shape& shape = inputs[0].shape;
   return visit_floating(inputs[0].dtype, [&]<typename T>(T) -> CpuKernel {
-    return [shape, run = warp.transposed ? spread<T> : sample<T>](const KernelArgs& args) {
-      run(shape[0], {shape[1], shape[2], shape[3]}, args.in<T>(0), args.in<Wide<T>>(1), args.out<T>());
+    return [shape](const KernelArgs& args) {
+      sample(shape[0], {shape[1], shape[2], shape[3]}, args.in<T>(0), args.in<Wide<T>>(1), args.out<T>());
     };
   });
 }

@@ -55,6 +55,13 @@ class WeightGrad {
   void pack_patches(const T* images, int64_t group, Range pixels, Range columns, Word* packed) const {
     const Phase& phase = stencil_.phases[0];
     const int64_t width = round_up(columns.size(), kLanes);
+    if (width_ < 8 && columns_ <= kBlockPanels * kPanelColumns) {
+      Scratch scratch;
+      T* patches = scratch.take<T>(pixels.size() * columns_ + kVectorBytes);
+      stencil_.copy_patches(images, phase, pixels.begin, pixels.size(), group * width_, width_, patches, columns_);
+      const auto row = [&](int64_t k) { return patches + k * columns_ + columns.begin; };
+      return pack_rows<T>(row, pixels.size(), columns.size(), packed, width);
+    }
     const T* sources[kChunk];
     if (width > columns.size()) std::fill_n(packed, kChunkDepth * width, 0);
     for (int64_t column = columns.begin; column < columns.end;) {

@@ -70,9 +70,9 @@ Work plan(Planner& planner, const Resample& resample, const Step& step) {
 Work plan(Planner& /*planner*/, const MaxPool& pool, const Step& step) { return plan_max_pool(pool.options, step); }
 Work plan(Planner& /*planner*/, const MaxPoolGrad& pool, const Step& step) { return plan_max_pool(pool.options, step); }
 
-Work plan(Planner& /*planner*/, const AffineWarp& warp, const Step& step) {
-  Specialization kernel = specialize(step, "affine_warp", step.input_specs[0], step.output_specs[0].shape);
-  return kernel.set("kTransposed", warp.transposed).on_threads(output_vectors(step));
+Work plan(Planner& /*planner*/, const AffineWarp& /*warp*/, const Step& step) {
+  return specialize(step, "affine_warp", step.input_specs[0], step.output_specs[0].shape)
+      .on_threads(output_vectors(step));
 }
 
 }  // namespace fovea::cuda

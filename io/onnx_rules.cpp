@@ -119,10 +119,6 @@ class Rules {
     return to_.from_plain(graph_.add(kind, {to_.plain(x_[0])}, {{"axis", int64_t{op.axis}}}), rank_);
   }
 
-  std::string rule(const CumulativeSum& op) {
-    return graph_.add("CumSum", {input(0), graph_.constant(full({{}, DType::int32}, axis(op.axis)))});
-  }
-
   std::string rule(const LayerNormForward& op) {
     const OnnxGraph::Attributes attributes = {{"axis", int64_t{-1}}, {"epsilon", static_cast<float>(op.epsilon)}};
     return to_.from_plain(graph_.add("LayerNormalization", {to_.plain(x_[0]), input(1), input(2)}, attributes), rank_);
@@ -276,9 +272,9 @@ class Rules {
 
 std::string apply_onnx_rule(OnnxExporter& exporter, const Node& node) {
   return Rules(exporter, node)
-      .first_match<Pointwise, Reduce, Softmax, CumulativeSum, LayerNormForward, ContrastOperator, Matmul,
-                   ImageConvolution, MaxPool, Resample, GridSample, CheckIndices, Gather, ScatterAdd, Constant,
-                   Broadcast, Concat, Permute, Slice, SteppedSlice, Reshape>();
+      .first_match<Pointwise, Reduce, Softmax, LayerNormForward, ContrastOperator, Matmul, ImageConvolution, MaxPool,
+                   Resample, GridSample, CheckIndices, Gather, ScatterAdd, Constant, Broadcast, Concat, Permute, Slice,
+                   SteppedSlice, Reshape>();
 }
 
 }  // namespace fovea

@@ -134,23 +134,13 @@ Tensor softmax(const Tensor& x, int axis) { return apply_softmax("softmax", x, a
 Tensor log_softmax(const Tensor& x, int axis) { return apply_softmax("log_softmax", x, axis, true); }
 
 // Each round doubles the number of elements that every sum covers.
-Tensors CumulativeSum::definition(const Tensors& inputs) const {
-  Tensor sums = inputs[0];
-  const int64_t size = sums.size(axis);
+Tensor cumsum(const Tensor& x, int axis) {
+  const int64_t size = x.size(checked_axis("cumsum", x.shape(), axis));
+  Tensor sums = x.dtype() == DType::bfloat16 ? widen(x) : x;
   for (int64_t covered = 1; covered < size; covered *= 2) {
     sums = sums + pad(slice(sums, axis, 0, size - covered), axis, covered, 0);
   }
-  return {sums};
-}
-
-Tensors CumulativeSum::gradient(const Backward& backward) const {
-  return {flip(cumsum(flip(backward.grad(), axis), axis), axis)};
-}
-
-Tensor cumsum(const Tensor& x, int axis) {
-  require_arithmetic("cumsum", x.spec());
-  const Tensor terms = x.dtype() == DType::bfloat16 ? widen(x) : x;
-  return narrowed_like(x, apply<CumulativeSum>({terms}, checked_axis("cumsum", x.shape(), axis)));
+  return cast(sums, x.dtype());
 }
 
 Tensor sum_to(const Tensor& x, const Shape& shape) {

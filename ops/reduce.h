@@ -61,16 +61,4 @@ struct Softmax final : Primitive {
   bool logarithm;
 };
 
-// For any type but bfloat16 and uint8.
-struct CumulativeSum final : Primitive {
-  explicit CumulativeSum(int along) : axis(along) {}
-  std::string name() const override { return "cumsum"; }
-  std::optional<std::string> attributes() const override { return std::to_string(axis); }
-  Specs infer(const Specs& inputs) const override { return inputs; }
-  Tensors gradient(const Backward& backward) const override;
-  Tensors definition(const Tensors& inputs) const override;
-
-  int axis;
-};
-
 }  // namespace fovea

@@ -13,20 +13,12 @@ Specs AffineWarp::infer(const Specs& inputs) const {
   return {images};
 }
 
-Tensors AffineWarp::gradient(const Backward& backward) const {
-  if (backward.wanted[1]) return {};  // The definition gives theirs.
-  return {apply<AffineWarp>({backward.grad(), backward.inputs[1]}, !transposed), {}};
-}
-
 Tensors AffineWarp::definition(const Tensors& inputs) const {
-  const Tensor& images = inputs[0];
-  const Tensor grid = affine_grid(inputs[1], images.size(1), images.size(2));
-  if (!transposed) return {grid_sample(images, grid)};
-  return {cast(apply<GridSampleImageGrad>({images, grid}, images.size(1), images.size(2)), images.dtype())};
+  return {grid_sample(inputs[0], affine_grid(inputs[1], inputs[0].size(1), inputs[0].size(2)))};
 }
 
 Tensor affine_warp(const Tensor& images, const Tensor& matrices) {
-  return apply<AffineWarp>({images, matrices.dtype() == DType::bfloat16 ? widen(matrices) : matrices}, false);
+  return apply<AffineWarp>({images, matrices.dtype() == DType::bfloat16 ? widen(matrices) : matrices});
 }
 
 }  // namespace fovea

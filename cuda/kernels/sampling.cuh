@@ -136,32 +136,15 @@ __forceinline__ void affine_warp(Operands operands) {
   const float* matrix = operand<float>(operands, 1) + 6 * spot.image;
   const Coordinate across(matrix, kWidth, kWidth, kHeight), down(matrix + 3, kHeight, kWidth, kHeight);
 
-  // A box around all the pixels that have a part in this one.
-  float left, right, top, bottom;
-  if constexpr (P::kTransposed) {
-    const double inverse = 1 / (double{across.per_x} * down.per_y - double{across.per_y} * down.per_x);
-    const double x = spot.x - double{across.origin}, y = spot.y - double{down.origin}, reach = 1.01 * fabs(inverse);
-    const double middle_x = (down.per_y * x - across.per_y * y) * inverse;
-    const double middle_y = (across.per_x * y - down.per_x * x) * inverse;
-    const double reach_x = (fabsf(down.per_y) + fabsf(across.per_y)) * reach;
-    const double reach_y = (fabsf(down.per_x) + fabsf(across.per_x)) * reach;
-    left = middle_x - reach_x, right = middle_x + reach_x + 1;
-    top = middle_y - reach_y, bottom = middle_y + reach_y + 1;
-  } else {
-    left = floorf(across.of(spot.x, spot.y)), right = left + 1;
-    top = floorf(down.of(spot.x, spot.y)), bottom = top + 1;
-  }
-  // A singular matrix gives NaN, and so the whole image.
+  const float source_x = across.of(spot.x, spot.y), source_y = down.of(spot.x, spot.y);
+  const float left = floorf(source_x), top = floorf(source_y);
   const auto first = [](float edge, float size) { return static_cast<Index>(fminf(fmaxf(edge, 0), size)); };
-  const auto last = [](float edge, float size) { return static_cast<Index>(floorf(fmaxf(fminf(edge, size - 1), -1))); };
+  const auto last = [](float edge, float size) { return static_cast<Index>(fminf(fmaxf(edge, -1), size - 1)); };
 
   float sums[P::kVector] = {};
-  for (Index y = first(top, kHeight); y <= last(bottom, kHeight); ++y) {
-    for (Index x = first(left, kWidth); x <= last(right, kWidth); ++x) {
-      const auto nearness = [&](const Coordinate& axis, Index own, Index other) {
-        return 1 - fabsf(P::kTransposed ? axis.of(x, y) - own : axis.of(spot.x, spot.y) - other);
-      };
-      const float sideways = nearness(across, spot.x, x), upright = nearness(down, spot.y, y);
+  for (Index y = first(top, kHeight); y <= last(top + 1, kHeight); ++y) {
+    for (Index x = first(left, kWidth); x <= last(left + 1, kWidth); ++x) {
+      const float sideways = 1 - fabsf(source_x - x), upright = 1 - fabsf(source_y - y);
       if (!(sideways > 0 && upright > 0)) continue;
       float values[P::kVector];
       load(values, operand<T>(operands, 0) + spot.at(y, x, kHeight, kWidth));

@@ -131,7 +131,7 @@ TEST_CASE("both networks export, channels first and for any batch, with their ma
   for (const ModelConfig& config :
        {ModelConfig{.model = "pasnet", .backbone = "pvt_v2_b0"}, {.model = "paanet", .backbone = "resnet18"}}) {
     const auto network = make_network(config);
-    const onnx::GraphProto graph = checked([&](const auto& path) { export_network(path, *network, 32); });
+    const onnx::GraphProto graph = checked([&](const auto& path) { export_network(path, *network, 32, {}, true); });
     CHECK(graph.input(0).name() + " " + shape_of(graph.input(0)) == "image batch 3 32 32 ");
     CHECK(graph.output(0).name() + " " + shape_of(graph.output(0)) == "saliency batch 1 32 32 ");
     CHECK(graph.output(1).name() == "logits");

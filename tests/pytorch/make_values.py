@@ -170,7 +170,6 @@ OPS: dict[str, Callable[..., Tensor]] = {
     "avg_pool2d": lambda x, *window: last(F.avg_pool2d(first(x), *window)),
     "resize_nearest": lambda x, *size: last(F.interpolate(first(x), size, mode="nearest")),
     "affine_warp": affine_warp,
-    "affine_warp_of_fixed_matrices": affine_warp,
     "affine_grid": lambda matrices, *size: F.affine_grid(matrices, [len(matrices), 1, *size], align_corners=False),
     "grid_sample": lambda x, grid: last(F.grid_sample(first(x), grid, align_corners=False)),
     "group_norm": lambda x, w, b, groups: F.group_norm(x.movedim(-1, 1).contiguous(), groups, w, b).movedim(1, -1),

@@ -357,7 +357,6 @@ void add_image_ops(Table& table) {
   const auto warp = [](In x, Settings) { return affine_warp(x[0], x[1]); };
   table.push_back({"affine_warp", {{{3, 9, 7, 4}}, parameter({3, 2, 3})}, {}, warp});
   table.push_back({"affine_warp", {{{2, 5, 6, 1}}, parameter({2, 2, 3}, -2, 2)}, {}, warp});
-  table.push_back({"affine_warp_of_fixed_matrices", {{{3, 9, 7, 4}}, parameter({3, 2, 3})}, {}, warp, 1});
   table.push_back({"affine_grid", {{{2, 2, 3}}}, {3, 5}, [](In x, Settings s) {
                      return cast(affine_grid(x[0], s[0], s[1]), x[0].dtype());
                    }});
