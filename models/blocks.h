@@ -1,18 +1,28 @@
 #pragma once
 
 #include "fovea/nn/layers.h"
+#include "fovea/ops/ops.h"
 
-// What PASNet and PAANet share, and a new network may borrow.
+// What several networks or backbones share, and a new one may borrow.
 
 namespace fovea {
 
+constexpr Conv2dOptions k1x1 = {.kernel = 1};
+constexpr LinearOptions kTransformerLinear = {.init = Init::transformer};
+
+// For a convolution before a batch norm, which would cancel the bias.
+constexpr Conv2dOptions without_bias(Conv2dOptions options) {
+  options.bias = false;
+  return options;
+}
+
 class ConvBnRelu final : public Layer {
  public:
-  // The convolution never has a bias, which the norm would cancel.
-  ConvBnRelu(const ModulePath& at, int64_t in, int64_t out, Conv2dOptions options = {});
+  ConvBnRelu(const ModulePath& at, int64_t in, int64_t out, Conv2dOptions options)
+      : Layer(at), conv_(at / "conv", in, out, without_bias(options)), bn_(at / "bn", out) {}
 
  private:
-  Tensor forward(const Tensor& x) const override;
+  Tensor forward(const Tensor& x) const override { return relu(bn_(conv_(x))); }
 
   Conv2d conv_;
   BatchNorm2d bn_;
@@ -20,7 +30,8 @@ class ConvBnRelu final : public Layer {
 
 class ConvBnPrelu final : public Layer {
  public:
-  ConvBnPrelu(const ModulePath& at, int64_t in, int64_t out, Conv2dOptions options = {});
+  ConvBnPrelu(const ModulePath& at, int64_t in, int64_t out, Conv2dOptions options)
+      : Layer(at), conv_(at / "conv", in, out, without_bias(options)), bn_(at / "bn", out), act_(at / "act", out) {}
 
  private:
   Tensor forward(const Tensor& x) const override { return act_(bn_(conv_(x))); }
@@ -30,13 +41,22 @@ class ConvBnPrelu final : public Layer {
   PRelu act_;
 };
 
-constexpr Conv2dOptions k1x1 = {.kernel = 1};
-
 // Bilinearly, to the height and width of `like`.
-Tensor resize_like(const Tensor& x, const Tensor& like);
+inline Tensor resize_like(const Tensor& x, const Tensor& like) {
+  return resize_bilinear(x, like.size(1), like.size(2));
+}
 
 // One level of a pyramid, joined with the finer level pooled down and the coarser one scaled up.
-Tensor with_neighbours(const Tensors& maps, size_t level);
-int64_t width_with_neighbours(const std::vector<int64_t>& widths, size_t level);
+inline Tensor with_neighbours(const Tensors& maps, size_t level) {
+  Tensors parts;
+  if (level > 0) parts.push_back(max_pool2d(maps[level - 1]));
+  parts.push_back(maps[level]);
+  if (level + 1 < maps.size()) parts.push_back(resize_like(maps[level + 1], maps[level]));
+  return concat(parts, -1);
+}
+
+inline int64_t width_with_neighbours(const std::vector<int64_t>& widths, size_t level) {
+  return (level > 0 ? widths[level - 1] : 0) + widths[level] + (level + 1 < widths.size() ? widths[level + 1] : 0);
+}
 
 }  // namespace fovea

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "fovea/nn/module.h"
+#include "fovea/ops/ops.h"
 
 namespace fovea {
 
@@ -9,10 +10,17 @@ namespace fovea {
 // six outer taps are parameters.
 class Contrast final : public Layer {
  public:
-  Contrast(const ModulePath& at, int64_t width);
+  Contrast(const ModulePath& at, int64_t width)
+      : Layer(at),
+        x_taps_(parameter("x_taps", for_each_channel({-1, 1, -2, 2, -1, 1}, {width, 3, 2, 1}))),
+        y_taps_(parameter("y_taps", for_each_channel({-1, -2, -1, 1, 2, 1}, {width, 2, 3, 1}))) {}
 
  private:
-  Tensor forward(const Tensor& x) const override;
+  static Tensor for_each_channel(const std::vector<float>& taps, const Shape& shape) {
+    return broadcast_to(Tensor::from(taps, shape.with(0, 1)), shape);
+  }
+
+  Tensor forward(const Tensor& x) const override { return contrast_operator(x, x_taps_, y_taps_); }
 
   Tensor x_taps_, y_taps_;  // [C, 3, 2, 1] and [C, 2, 3, 1]
 };
