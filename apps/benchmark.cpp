@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "fovea/apps/command.h"
+#include "fovea/apps/mains.h"
 #include "fovea/apps/profile.h"
 #include "fovea/metrics/report/table.h"
 #include "fovea/models/counts.h"
@@ -15,6 +16,38 @@ namespace fovea {
 namespace {
 
 constexpr double kMiB = 1 << 20;
+
+struct BenchOptions {
+  ModelSpec model;
+  std::string job = "infer";
+  int batch = 0;
+  int repeats = 7;
+  ComputeOptions compute;
+
+  bool profile = false;
+  bool counts = false;
+  std::string dump = "none";
+  int depth = 1;
+  int rows = 40;
+  double peak_gmacs = 0;
+  double peak_gbs = 0;
+
+  Settings settings() {
+    const Settings own = {
+        {"job", &job, "train|infer", "A whole training step, or the network's final map"},
+        {"batch", &batch, "N", "0 for the paper's in training, and 1 in inference", 0, 1 << 20},
+        {"repeats", &repeats, "N", "Timings to take the median of", 1, 1e6},
+        {"profile", &profile, "", "Print the time of each kernel and module, beside its bytes, operations and floor"},
+        {"counts", &counts, "", "Print each module's parameters and multiply-adds"},
+        {"dump", &dump, "none|text|graphviz", "Print the compiled program, and time nothing"},
+        {"depth", &depth, "N", "How many names of a module's path the tables go by", 1, 100},
+        {"rows", &rows, "N", "The most rows in a table of the profile", 1},
+        {"peak-gmacs", &peak_gmacs, "X", "G multiply-adds a second for the floors; 0 times a large matrix product"},
+        {"peak-gbs", &peak_gbs, "X", "GB a second for the floors; 0 times a pass over a large array"},
+    };
+    return model.settings() + own + compute.settings();
+  }
+};
 
 double median(std::vector<double> values) {
   std::sort(values.begin(), values.end());
@@ -92,27 +125,9 @@ std::string counts_text(const Network& network, const BenchOptions& options) {
   return to_text(table) + '\n';
 }
 
-}  // namespace
-
-Settings BenchOptions::settings() {
-  const Settings own = {
-      {"job", &job, "train|infer", "A whole training step, or the network's final map"},
-      {"batch", &batch, "N", "0 for the paper's in training, and 1 in inference", 0, 1 << 20},
-      {"repeats", &repeats, "N", "Timings to take the median of", 1, 1e6},
-      {"profile", &profile, "", "Print the time of each kernel and module, beside its bytes, operations and floor"},
-      {"counts", &counts, "", "Print each module's parameters and multiply-adds"},
-      {"dump", &dump, "none|text|graphviz", "Print the compiled program, and time nothing"},
-      {"depth", &depth, "N", "How many names of a module's path the tables go by", 1, 100},
-      {"rows", &rows, "N", "The most rows in a table of the profile", 1},
-      {"peak-gmacs", &peak_gmacs, "X", "G multiply-adds a second for the floors; 0 times a large matrix product"},
-      {"peak-gbs", &peak_gbs, "X", "GB a second for the floors; 0 times a pass over a large array"},
-  };
-  return model.settings() + own + compute.settings();
-}
-
+// The text to print. Its last line is JSON, unless only a dump is asked for.
 std::string benchmark(BenchOptions options) {
   const Stopwatch since_start;
-  check_values(options.settings());
   options.model.validate();
   const Compute compute = choose_compute(options.compute);
   command_console().note("Timing on " + to_string(compute));
@@ -157,6 +172,25 @@ std::string benchmark(BenchOptions options) {
   return text + fmt::format(R"("images_per_s": {:.1f}, "startup_s": {:.2f}, "peak_mib": {:.0f}}})"
                             "\n",
                             batch / median(seconds), startup, program.memory(specs(batch)).total() / kMiB);
+}
+
+}  // namespace
+
+int bench_main(int argc, char** argv) {
+  BenchOptions options;
+  const Command command{
+      "fovea-bench",
+      "Times the program that fovea-train or fovea-predict runs, on random weights and data. The last "
+      "line is JSON.",
+      R"(  fovea-bench --model pasnet --job train --batch 6
+  fovea-bench --model paanet --job infer --profile --counts --depth 2
+  fovea-bench --model pasnet --job infer --dump graphviz > pasnet.dot)",
+      options.settings()};
+  return run_command(argc, argv, command, [&](const Assignments& flags) {
+    apply_assignments(options.settings(), flags);
+    print_result(benchmark(options));
+    return 0;
+  });
 }
 
 double images_per_second(Predictor& predictor) {

@@ -25,7 +25,8 @@ int run_command(int argc, char** argv, const Command& command, const std::functi
 // For the running command's notes: quiet if it was given --quiet.
 Console command_console();
 
-// Writes text to standard output, without control characters. Fails if that cannot be written.
+// Writes text to standard output, or fails. Control characters are replaced, but line breaks stay, so pass a file's
+// name through `printable` first.
 void print_result(const std::string& text);
 // The same for bytes that are no text, and must stay as they are.
 void write_standard_output(std::string_view bytes);

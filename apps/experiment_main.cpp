@@ -68,7 +68,7 @@ void train_seed(const Variant& variant, int seed, const fs::path& out, const Con
   // picks.
   if (variant.fallback.empty() || std::string(error.what()).find("--backbone-weights") == std::string::npos) throw;
   const std::string word = variant.fallback.substr(variant.fallback.rfind(' ') + 1);
-  fail("{}\nOr train '{}' in its place, with --only {}", error.what(), variant.fallback,
+  fail("{}\n  Or train '{}' in its place, with --only {}", error.what(), variant.fallback,
        variant.name.find(word) == std::string::npos ? word : "'" + variant.fallback + "'");
 }
 

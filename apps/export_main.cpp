@@ -1,5 +1,6 @@
 #include "fovea/apps/command.h"
 #include "fovea/apps/mains.h"
+#include "fovea/base/text.h"
 #include "fovea/inference/compact_model.h"
 #include "fovea/inference/model_check.h"
 #include "fovea/models/export.h"
@@ -46,7 +47,7 @@ int export_main(int argc, char** argv) {
     } else {
       export_network(out, *model.network, model.spec.size, model_metadata(model.spec), logits);
     }
-    print_result(fmt::format("Wrote {0}, for images of {1} x {1}\n", out.string(), model.spec.size));
+    print_result(fmt::format("Wrote {0}, for images of {1} x {1}\n", printable(out.string()), model.spec.size));
     return 0;
   });
 }

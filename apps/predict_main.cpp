@@ -2,6 +2,7 @@
 #include "fovea/apps/mains.h"
 #include "fovea/apps/predict_files.h"
 #include "fovea/apps/prediction_files.h"
+#include "fovea/base/text.h"
 
 namespace fovea {
 
@@ -25,7 +26,8 @@ int predict_main(int argc, char** argv) {
     if (options.out != kStandardStream) {
       const std::string kept = result.up_to_date > 0 ? fmt::format(" ({} up to date)", result.up_to_date) : "";
       const size_t photos = result.written + result.up_to_date + result.failed;
-      print_result(fmt::format("Wrote {} of {} to {}{}\n", result.written, photos, options.out.string(), kept));
+      print_result(
+          fmt::format("Wrote {} of {} to {}{}\n", result.written, photos, printable(options.out.string()), kept));
     }
     return result.failed > 0 ? 1 : 0;
   });

@@ -17,8 +17,8 @@ struct Cost {
 std::string shapes_of(const Specs& specs) {
   constexpr size_t kShown = 2;
   std::string text;
-  for (size_t i = 0; i < std::min(specs.size(), kShown); ++i) text += ' ' + to_string(specs[i].shape);
-  text.erase(std::remove(text.begin(), text.end(), ' '), text.end());
+  for (size_t i = 0; i < std::min(specs.size(), kShown); ++i) text += to_string(specs[i].shape);
+  std::erase(text, ' ');
   return specs.size() > kShown ? fmt::format("{}+{}", text, specs.size() - kShown) : text;
 }
 

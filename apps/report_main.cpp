@@ -1,5 +1,8 @@
 #include "fovea/apps/command.h"
 #include "fovea/apps/mains.h"
+#include "fovea/base/text.h"
+#include "fovea/data/listing.h"
+#include "fovea/metrics/report/output_folder.h"
 #include "fovea/training/run_report.h"
 
 namespace fovea {
@@ -16,7 +19,13 @@ int report_main(int argc, char** argv) {
       "runs"};
   return run_command(argc, argv, command, [&](const Assignments& flags) {
     apply_assignments(command.settings, flags);
-    print_result(write_overlay(runs, out).string() + '\n');
+    const Plot plot = overlay_losses(runs, distinct_names(runs));
+    const OutputFolder folder{out, "Loss curves"};
+    folder.prepare({"report.html", "loss.svg"});
+    Page page(folder.title);
+    page.plots({plot});
+    folder.write("loss.svg", to_svg(plot));
+    print_result(printable(folder.write("report.html", page.html()).string()) + '\n');
     return 0;
   });
 }

@@ -1,9 +1,17 @@
 #include "fovea/apps/command.h"
 #include "fovea/apps/mains.h"
 #include "fovea/base/config_file.h"
+#include "fovea/inference/compact_model.h"
 #include "fovea/training/train.h"
 
 namespace fovea {
+namespace {
+
+bool is_compact_model(const std::filesystem::path& path) {
+  return (path == kReadyModel || std::filesystem::exists(path)) && is_compact(read_model_file(path));
+}
+
+}  // namespace
 
 int train_main(int argc, char** argv) {
   TrainOptions defaults;
@@ -20,9 +28,12 @@ int train_main(int argc, char** argv) {
     apply_assignments(own, take_assignments(own, flags));
     if (!config.empty()) {
       Assignments in_file = checked_values(read_config_table(config), defaults.settings(), config);
-      // Either flag overrides both of the file's ways to say where the weights start.
+      // Either flag overrides both of the file's ways to say where the weights start. But for a compact model,
+      // --backbone-weights only says where its backbone is.
       if (flags.contains("init")) in_file.erase("backbone-weights");
-      if (flags.contains("backbone-weights")) in_file.erase("init");
+      if (flags.contains("backbone-weights") && in_file.contains("init") && !is_compact_model(in_file["init"][0])) {
+        in_file.erase("init");
+      }
       flags = overlay(in_file, flags);
     }
     const TrainResult result = train(TrainOptions::from(flags));

@@ -34,7 +34,7 @@ std::string duration_text(double seconds) {
 }
 
 void Console::note(const std::string& line) const {
-  if (!quiet) std::fprintf(stderr, "%s%s\n", on_terminal() ? kClearLine : "", printable_lines(line).c_str());
+  if (!quiet) std::fprintf(stderr, "%s%s\n", on_terminal() ? kClearLine : "", printable_lines(line, "\n  ").c_str());
 }
 
 void Console::notes(const std::vector<std::string>& lines) const {

@@ -24,8 +24,9 @@ std::string duration_text(double seconds);
 struct Console {
   bool quiet = false;
 
-  // Each note ends a line. Control characters, such as a file's name may hold, are replaced, so that they cannot steer
-  // the terminal. These may be called from any thread.
+  // Each note ends a line, and any further lines of it must be indented by two spaces. Other line breaks and control
+  // characters, such as a file's name may hold, are replaced, so that they can neither steer the terminal nor pass for
+  // a note of their own. These may be called from any thread.
   void note(const std::string& line) const;
   void notes(const std::vector<std::string>& lines) const;
 };

@@ -1,8 +1,6 @@
 #include "fovea/base/disk_cache.h"
 
 #include <cstdlib>
-#include <fstream>
-#include <sstream>
 
 #include "fovea/base/error.h"
 #include "fovea/base/file.h"
@@ -19,25 +17,19 @@ std::filesystem::path user_cache_folder() {
 }
 
 // A file holds the digest of its value on a line, and then the value.
-std::optional<std::string> DiskCache::get(std::string_view key) const {
+std::optional<std::string> DiskCache::get(std::string_view key) const try {
   if (folder_.empty()) return std::nullopt;
-  std::ifstream file(folder_ / digest(key), std::ios::binary);
-  std::string expected;
-  if (!std::getline(file, expected)) return std::nullopt;
-  std::ostringstream rest;
-  rest << file.rdbuf();
-  std::string value = rest.str();
-  if (digest(value) != expected) return std::nullopt;
-  return value;
+  const std::string text = read_file(folder_ / digest(key));
+  std::string value = text.substr(text.find('\n') + 1);
+  return text.starts_with(digest(value)) ? std::optional(std::move(value)) : std::nullopt;
+} catch (const Error&) {
+  return std::nullopt;
 }
 
-void DiskCache::put(std::string_view key, std::string_view value) const {
-  if (folder_.empty()) return;
-  try {
-    write_file(folder_ / digest(key), fmt::format("{}\n{}", digest(value), value), Durable::no);
-  } catch (const Error&) {
-    // The value will be made again when it is next needed.
-  }
+void DiskCache::put(std::string_view key, std::string_view value) const try {
+  if (!folder_.empty()) write_file(folder_ / digest(key), fmt::format("{}\n{}", digest(value), value), Durable::no);
+} catch (const Error&) {
+  // The value will be made again when it is next needed.
 }
 
 }  // namespace fovea

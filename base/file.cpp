@@ -21,17 +21,6 @@ namespace {
   fail("cannot {} {}: {}", action, path.string(), cause);
 }
 
-struct Descriptor {
-  explicit Descriptor(int opened) : number(opened) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() {
-    if (number >= 0) close(number);
-  }
-
-  int number;
-};
-
 bool is_named(int descriptor, const std::filesystem::path& path) {
   struct stat opened {};
   struct stat named {};
@@ -59,6 +48,10 @@ void write_all(int descriptor, std::string_view bytes, const std::filesystem::pa
 }
 
 }  // namespace
+
+Descriptor::~Descriptor() {
+  if (number >= 0) close(number);
+}
 
 MappedFile::MappedFile(const std::filesystem::path& path) {
   // Without O_NONBLOCK, opening a pipe would wait for a writer.
@@ -89,7 +82,7 @@ std::string read_file(const std::filesystem::path& path, size_t max_bytes) {
 AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)), partial_(hidden_beside(path_)) {
   std::error_code reported_by_open;
   std::filesystem::create_directories(path_.parent_path(), reported_by_open);
-  while (descriptor_ < 0) {
+  while (file_.number < 0) {
     Descriptor file(open(partial_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666));
     if (file.number < 0) fail_to("write", path_);
     if (lock(file.number, 0, partial_) == LockState::unsupported && partial_ == hidden_beside(path_)) {
@@ -99,23 +92,21 @@ AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)), par
     }
     if (!is_named(file.number, partial_)) continue;  // The writer that we waited for has renamed or removed it.
     if (ftruncate(file.number, 0) != 0) fail_to("write", path_);
-    descriptor_ = std::exchange(file.number, -1);
+    std::swap(file_.number, file.number);
   }
 }
 
 AtomicFile::~AtomicFile() {
-  if (descriptor_ < 0) return;
-  unlink(partial_.c_str());
-  close(descriptor_);
+  if (file_.number >= 0) unlink(partial_.c_str());
 }
 
-void AtomicFile::write(std::string_view bytes) { write_all(descriptor_, bytes, path_); }
+void AtomicFile::write(std::string_view bytes) { write_all(file_.number, bytes, path_); }
 
 void AtomicFile::commit(Durable durable) {
-  if (durable == Durable::yes && fsync(descriptor_) != 0) fail_to("write", path_);
-  if (!writes_succeeded(descriptor_)) fail_to("write", path_);
+  if (durable == Durable::yes && fsync(file_.number) != 0) fail_to("write", path_);
+  if (!writes_succeeded(file_.number)) fail_to("write", path_);
   if (rename(partial_.c_str(), path_.c_str()) != 0) fail_to("write", path_);
-  close(std::exchange(descriptor_, -1));
+  close(std::exchange(file_.number, -1));
   if (durable == Durable::no) return;
   const Descriptor folder(open((path_.parent_path() / ".").c_str(), O_RDONLY | O_CLOEXEC));
   // EINVAL: some shared file systems cannot sync a folder.
@@ -137,13 +128,9 @@ void append_file(const std::filesystem::path& path, std::string_view bytes) {
 
 bool writes_succeeded(int descriptor) { return close(fcntl(descriptor, F_DUPFD_CLOEXEC, 0)) == 0; }
 
-FileLock::FileLock(const std::filesystem::path& path) {
-  Descriptor file(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
-  if (file.number < 0) fail_to("write", path);
-  state_ = lock(file.number, LOCK_NB, path);
-  descriptor_ = std::exchange(file.number, -1);
+FileLock::FileLock(const std::filesystem::path& path) : file_(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)) {
+  if (file_.number < 0) fail_to("write", path);
+  state_ = lock(file_.number, LOCK_NB, path);
 }
-
-FileLock::~FileLock() { close(descriptor_); }
 
 }  // namespace fovea

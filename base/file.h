@@ -7,6 +7,16 @@
 
 namespace fovea {
 
+// Takes what `open` returned, and closes it. The number is negative if opening failed.
+struct Descriptor {
+  explicit Descriptor(int opened) : number(opened) {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor();
+
+  int number;
+};
+
 // A file's bytes, read from the disk as they are touched. Errors name the file and the cause.
 class MappedFile {
  public:
@@ -34,8 +44,6 @@ class AtomicFile {
  public:
   // Makes any missing folders.
   explicit AtomicFile(std::filesystem::path path);
-  AtomicFile(const AtomicFile&) = delete;
-  AtomicFile& operator=(const AtomicFile&) = delete;
   ~AtomicFile();
 
   void write(std::string_view bytes);
@@ -46,7 +54,7 @@ class AtomicFile {
 
  private:
   std::filesystem::path path_, partial_;
-  int descriptor_ = -1;
+  Descriptor file_{-1};
 };
 
 // Through an AtomicFile.
@@ -66,14 +74,11 @@ enum class LockState { held, held_elsewhere, unsupported };
 class FileLock {
  public:
   explicit FileLock(const std::filesystem::path& path);
-  FileLock(const FileLock&) = delete;
-  FileLock& operator=(const FileLock&) = delete;
-  ~FileLock();
 
   LockState state() const { return state_; }
 
  private:
-  int descriptor_;
+  Descriptor file_;
   LockState state_;
 };
 

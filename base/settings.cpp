@@ -1,5 +1,7 @@
 #include "fovea/base/settings.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <charconv>
 #include <type_traits>
@@ -7,43 +9,37 @@
 namespace fovea {
 namespace {
 
+[[noreturn]] void refuse(const std::string& name, const std::string& allowed, const std::string& text) {
+  throw UsageError(fmt::format("{} must be {}, not '{}'", name, allowed, text));
+}
+
+// All of `text` must be the number.
+std::errc read_number(const std::string& text, auto& number) {
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  return end == text.data() + text.size() ? error : std::errc::invalid_argument;
+}
+
 template <typename T>
-void parse(const Setting& setting, const std::string& text, T& value) {
+void parse(const std::string& name, const std::vector<std::string>& texts, T& value) {
+  if (texts.size() != 1) throw UsageError(fmt::format("{} takes one value, not {}", name, texts.size()));
+  const std::string& text = texts[0];
   if constexpr (std::is_same_v<T, bool>) {
-    if (text != "true" && text != "false") {
-      throw UsageError(fmt::format("{} must be true or false, not '{}'", setting.name, text));
-    }
+    if (text != "true" && text != "false") refuse(name, "true or false", text);
     value = text == "true";
   } else if constexpr (std::is_arithmetic_v<T>) {
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-    if (error == std::errc::result_out_of_range) {
-      throw UsageError(fmt::format("{} is out of range: {}", setting.name, text));
-    }
-    if (error != std::errc() || end != text.data() + text.size()) {
-      throw UsageError(
-          fmt::format("{} must be a {}number, not '{}'", setting.name, std::is_integral_v<T> ? "whole " : "", text));
-    }
+    const std::errc error = read_number(text, value);
+    if (error == std::errc::result_out_of_range) throw UsageError(fmt::format("{} is out of range: {}", name, text));
+    if (error != std::errc()) refuse(name, std::is_integral_v<T> ? "a whole number" : "a number", text);
   } else if constexpr (std::is_same_v<T, NumberOrPath>) {
     double number = 0;
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-    value = error == std::errc() && end == text.data() + text.size() ? NumberOrPath(number) : NumberOrPath(text);
+    value = read_number(text, number) == std::errc() ? NumberOrPath(number) : NumberOrPath(text);
   } else {
     value = text;
   }
 }
 
-void assign_texts(const Setting& setting, const std::vector<std::string>& texts) {
-  std::visit(
-      [&]<typename T>(T* value) {
-        if constexpr (std::is_same_v<T, Paths>) {
-          value->assign(texts.begin(), texts.end());
-        } else {
-          if (texts.size() != 1)
-            throw UsageError(fmt::format("{} takes one value, not {}", setting.name, texts.size()));
-          parse(setting, texts[0], *value);
-        }
-      },
-      setting.value);
+void parse(const std::string& /*name*/, const std::vector<std::string>& texts, Paths& value) {
+  value.assign(texts.begin(), texts.end());
 }
 
 std::vector<std::string> texts_of(const Setting& setting) {
@@ -69,32 +65,26 @@ void check_range(const Setting& setting, double number) {
                                bounded ? fmt::format(" and at most {}", setting.max) : "", setting.text()));
 }
 
+void check_choice(const Setting& setting, const std::string& text) {
+  const std::string& choices = setting.hint;
+  if (choices.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789|_-") != std::string::npos) return;
+  const bool is_listed = ('|' + choices + '|').find('|' + text + '|') != std::string::npos;
+  if (!is_listed || text.find('|') != std::string::npos) refuse(setting.name, "one of " + choices, text);
+}
+
 void check_value(const Setting& setting) {
   std::visit(
       [&]<typename T>(const T* value) {
-        if constexpr (std::is_arithmetic_v<T>) {
-          check_range(setting, static_cast<double>(*value));
-        } else if constexpr (std::is_same_v<T, NumberOrPath>) {
-          check_range(setting, value->number);
-        } else if constexpr (std::is_same_v<T, std::string>) {
-          const std::string& choices = setting.hint;
-          if (choices.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789|_-") != std::string::npos) return;
-          if (value->find('|') == std::string::npos &&
-              ('|' + choices + '|').find('|' + *value + '|') != std::string::npos)
-            return;
-          throw UsageError(fmt::format("{} must be one of {}, not '{}'", setting.name, choices, *value));
-        }
+        if constexpr (std::is_arithmetic_v<T>) check_range(setting, static_cast<double>(*value));
+        if constexpr (std::is_same_v<T, NumberOrPath>) check_range(setting, value->number);
+        if constexpr (std::is_same_v<T, std::string>) check_choice(setting, *value);
       },
       setting.value);
 }
 
 }  // namespace
 
-std::string Setting::text() const {
-  std::string joined;
-  for (const std::string& item : texts_of(*this)) joined += (joined.empty() ? "" : ", ") + item;
-  return joined;
-}
+std::string Setting::text() const { return fmt::format("{}", fmt::join(texts_of(*this), ", ")); }
 
 Settings operator+(Settings first, const Settings& second) {
   first.insert(first.end(), second.begin(), second.end());
@@ -134,7 +124,7 @@ void apply_assignments(const Settings& settings, const Assignments& assignments)
     if (setting == settings.end()) {
       throw UsageError(fmt::format("unknown setting '{}'; --help lists the known ones", assignment.first));
     }
-    assign_texts(*setting, assignment.second);
+    std::visit([&](auto* value) { parse(setting->name, assignment.second, *value); }, setting->value);
     check_value(*setting);
   }
 }

@@ -38,10 +38,11 @@ std::string printable(std::string_view text) {
   return clean;
 }
 
-std::string printable_lines(std::string_view text) {
+std::string printable_lines(std::string_view text, std::string_view line_break) {
   std::string clean;
-  for (size_t end = 0; (end = text.find('\n')) != std::string_view::npos; text.remove_prefix(end + 1)) {
-    clean += printable(text.substr(0, end)) + '\n';
+  for (size_t end = 0; (end = text.find(line_break)) != std::string_view::npos;
+       text.remove_prefix(end + line_break.size())) {
+    clean += printable(text.substr(0, end)).append(line_break);
   }
   return clean + printable(text);
 }
@@ -63,7 +64,7 @@ std::string lower_case(std::string text) {
 
 std::string indented_lines(std::span<const std::string> lines) {
   std::string text;
-  for (const std::string& line : lines) text += "\n  " + line;
+  for (const std::string& line : lines) text += "\n  " + printable(line);
   return text;
 }
 

@@ -70,7 +70,8 @@ std::string compile(const Nvrtc& nvrtc, const Kernel& kernel, int architecture) 
     nvrtc.nvrtcGetProgramLogSize(program, &size);
     std::string log(size, '\0');
     nvrtc.nvrtcGetProgramLog(program, log.data());
-    fail("the CUDA kernel {} does not compile ({}):\n{}", kernel.entry, nvrtc.explain(status), log.c_str());
+    for (size_t at = 0; (at = log.find('\n', at)) != std::string::npos;) log.insert(++at, "  ");  // as Console needs
+    fail("the CUDA kernel {} does not compile ({}):\n  {}", kernel.entry, nvrtc.explain(status), log.c_str());
   }
   nvrtc.nvrtcGetCUBINSize(program, &size);
   std::string image(size, '\0');

@@ -4,7 +4,6 @@
 
 #include "fovea/base/file.h"
 #include "fovea/io/hub.h"
-#include "fovea/io/sha256.h"
 
 namespace fovea {
 namespace {
@@ -74,7 +73,7 @@ Safetensors with_backbone(Safetensors file, const std::filesystem::path& backbon
       if (hub_id.empty()) fail("it names no hub id");
       path = fetch_exact_weights(hub_id, checksum, HubOptions::from_environment(console));
     } catch (const Error& error) {
-      fail("{} needs its backbone, but {}\nGive --backbone-weights a copy of that file, whose SHA-256 is {}",
+      fail("{} needs its backbone, but {}\n  Give --backbone-weights a copy of that file, whose SHA-256 is {}",
            file.source, error.what(), checksum);
     }
   } else if (const std::string found = checksum_of(path); found != checksum) {

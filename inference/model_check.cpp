@@ -23,8 +23,7 @@ Image test_picture(int side) {
 }  // namespace
 
 bool can_predict(Predictor& predictor, std::span<const Image> photos) {
-  const auto has_finite_logits = [&](const Image& photo) {
-    const Image rgb = resize(photo, predictor.size(), predictor.size());
+  const auto has_finite_logits = [&](const Image& rgb) {
     const Tensor input = Tensor::from_bytes(rgb.pixels.data(), predictor.input_spec(1));
     const std::vector<float> logits = predictor.program().run({input})[0].to_vector();
     return std::all_of(logits.begin(), logits.end(), [](float logit) { return std::isfinite(logit); });

@@ -150,7 +150,7 @@ Model load_model(const std::filesystem::path& path, Device device, const Assignm
     throw;
   } catch (const Error& error) {
     if (!saved.empty()) throw;
-    fail("{}\nThe file does not say which network it holds, and was read as {} on {}: give the right model flags",
+    fail("{}\n  The file does not say which network it holds, and was read as {} on {}: give the right model flags",
          error.what(), spec.config.model, spec.config.backbone);
   }
   return {network, spec};

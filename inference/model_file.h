@@ -6,7 +6,6 @@
 
 #include "fovea/base/console.h"
 #include "fovea/base/settings.h"
-#include "fovea/inference/ready_model.h"
 #include "fovea/models/config.h"
 
 // model.safetensors: a network's tensors, with metadata from which the network can be built.
@@ -19,6 +18,10 @@ constexpr int kFormatVersion = 2;
 // The `model` of a file that holds a network of the user's own.
 constexpr const char* kCustomModel = "custom";
 
+// What --weights, --init and `load_model` call the model that comes with Fovea. docs/model-card.md describes it.
+constexpr const char* kReadyModel = "default";
+Safetensors ready_model_file();
+
 // What the model flags say.
 struct ModelSpec {
   ModelConfig config;
@@ -29,7 +32,7 @@ struct ModelSpec {
   void validate();
 };
 
-// With no `spec.config` but its `model` for a custom network.
+// The format version and the model flags. Of those, a custom network has only "model" and "size".
 Metadata model_metadata(ModelSpec spec);
 
 // Fails if the metadata has no version, or a newer one than this build's.

@@ -1,4 +1,4 @@
-#include "fovea/inference/ready_model.h"
+#include "fovea/inference/model_file.h"
 
 // The file is part of the library, so that every program finds it, wherever that is built, installed or copied.
 asm(".pushsection .rodata\n"

@@ -1,8 +1,10 @@
 #include "fovea/io/hub.h"
 
+#include <sha2.h>
 #include <strings.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <optional>
 #include <utility>
@@ -10,7 +12,6 @@
 #include "fovea/base/disk_cache.h"
 #include "fovea/base/error.h"
 #include "fovea/base/file.h"
-#include "fovea/io/sha256.h"
 
 // A repository's folder in the cache holds blobs/SHA256, the link snapshots/COMMIT/FILE to it, and the commit's name
 // in refs/main. They are written in that order, so whatever can be reached is whole.
@@ -41,17 +42,12 @@ struct Promise {
     for (int hops = 0; hops < 5 && headers.contains("location") && !headers.contains("x-linked-etag"); ++hops) {
       headers = ask_headers(headers.at("location"), http);
     }
-    const auto first_of = [&](std::initializer_list<const char*> names) {
-      for (const char* name : names) {
-        if (headers.contains(name)) return headers.at(name);
-      }
-      return std::string();
-    };
-    commit = first_of({"x-repo-commit"});
-    sha256 = first_of({"x-linked-etag", "etag"});
+    commit = headers["x-repo-commit"];
+    sha256 = headers[headers.contains("x-linked-etag") ? "x-linked-etag" : "etag"];
     if (sha256.starts_with("W/")) sha256.erase(0, 2);
     std::erase(sha256, '"');
-    size = std::strtoll(first_of({"x-linked-size", "content-length"}).c_str(), nullptr, 10);
+    const char* length_header = headers.contains("x-linked-size") ? "x-linked-size" : "content-length";
+    size = std::strtoll(headers[length_header].c_str(), nullptr, 10);
     if (!is_hex(commit, kCommitDigits) || !is_hex(sha256, kSha256Digits) || size <= 0) {
       fail("the server did not give the file's commit, size and SHA-256, as a hub does");
     }
@@ -138,6 +134,11 @@ HubOptions HubOptions::from_environment(Console console) {
     options.offline |= strcasecmp(environment("HF_HUB_OFFLINE").c_str(), yes) == 0;
   }
   return options;
+}
+
+std::string sha256(std::string_view bytes) {
+  std::array<char, SHA256_DIGEST_STRING_LENGTH> digits{};
+  return SHA256Data(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size(), digits.data());
 }
 
 bool is_hub_id(const std::string& text) {

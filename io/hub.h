@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <string>
+#include <string_view>
 
 #include "fovea/io/download.h"
 
@@ -16,6 +17,9 @@ struct HubOptions {
   // From the variables that the hub's Python client reads; docs/training.md lists them.
   static HubOptions from_environment(Console console = {.quiet = true});
 };
+
+// The checksum by which the hub knows a file, as 64 lower-case hexadecimal digits.
+std::string sha256(std::string_view bytes);
 
 // Whether the text has the form "owner/name".
 bool is_hub_id(const std::string& text);

@@ -1,6 +1,6 @@
 #include "fovea/io/state.h"
 
-#include <bit>
+#include <Eigen/Core>
 #include <cstring>
 #include <set>
 #include <utility>
@@ -12,19 +12,6 @@ namespace {
 
 constexpr std::string_view kVariance = "running_var";
 constexpr std::string_view kBatchCounter = "num_batches_tracked";
-
-struct Float16 {
-  uint16_t bits;
-
-  operator float() const {
-    // Moved into a float32's place the exponent is 112 too low, for subnormal numbers too.
-    const uint32_t magnitude = (bits & 0x7fffU) << 13;
-    const bool is_finite = (bits & 0x7c00U) != 0x7c00U;
-    const float value =
-        is_finite ? std::bit_cast<float>(magnitude) * 0x1p112F : std::bit_cast<float>(magnitude | 0x7f800000U);
-    return (bits & 0x8000U) != 0 ? -value : value;
-  }
-};
 
 std::string stored_type(DType dtype) {
   switch (dtype) {
@@ -60,7 +47,7 @@ void transpose(const char* source, char* target, Matrices matrices) {
     for (int64_t column = 0; column < columns; ++column) {
       for (int64_t row = 0; row < rows; ++row, target += sizeof(To)) {
         From value;
-        std::memcpy(&value, source + (row * columns + column) * sizeof(From), sizeof value);
+        std::memcpy(static_cast<void*>(&value), source + (row * columns + column) * sizeof(From), sizeof value);
         const auto converted = static_cast<To>(value);
         std::memcpy(target, &converted, sizeof converted);
       }
@@ -68,7 +55,7 @@ void transpose(const char* source, char* target, Matrices matrices) {
   }
 }
 
-// The transposed elements as `dtype`: in `scratch`, unless they are so already.
+// The elements, transposed and converted to `dtype`. They are written to `scratch` unless neither changes anything.
 std::string_view convert(const StoredTensor& stored, DType dtype, Matrices matrices, std::string& scratch) {
   const bool same_type = stored.type == stored_type(dtype);
   if (same_type && matrices.are_vectors()) return stored.bytes;
@@ -76,7 +63,7 @@ std::string_view convert(const StoredTensor& stored, DType dtype, Matrices matri
   if (scratch.size() < bytes) scratch.resize(bytes);
   visit_dtype(dtype, [&]<typename To>(To) {
     const auto function = same_type               ? transpose<To, To>
-                          : stored.type == "F16"  ? transpose<Float16, To>
+                          : stored.type == "F16"  ? transpose<Eigen::half, To>
                           : stored.type == "BF16" ? transpose<BFloat16, To>
                           : stored.type == "F64"  ? transpose<double, To>
                                                   : transpose<float, To>;

@@ -49,6 +49,5 @@ struct BackboneInfo {
 
 // Every backbone that the executables and model files can name.
 Registry<BackboneInfo>& backbones();
-inline const BackboneInfo& find_backbone(const std::string& name) { return backbones().at(name); }
 
 }  // namespace fovea

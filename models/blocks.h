@@ -18,7 +18,7 @@ constexpr Conv2dOptions without_bias(Conv2dOptions options) {
 
 class ConvBnRelu final : public Layer {
  public:
-  ConvBnRelu(const ModulePath& at, int64_t in, int64_t out, Conv2dOptions options)
+  ConvBnRelu(const ModulePath& at, int64_t in, int64_t out, Conv2dOptions options = {})
       : Layer(at), conv_(at / "conv", in, out, without_bias(options)), bn_(at / "bn", out) {}
 
  private:
@@ -30,7 +30,7 @@ class ConvBnRelu final : public Layer {
 
 class ConvBnPrelu final : public Layer {
  public:
-  ConvBnPrelu(const ModulePath& at, int64_t in, int64_t out, Conv2dOptions options)
+  ConvBnPrelu(const ModulePath& at, int64_t in, int64_t out, Conv2dOptions options = {})
       : Layer(at), conv_(at / "conv", in, out, without_bias(options)), bn_(at / "bn", out), act_(at / "act", out) {}
 
  private:

@@ -19,7 +19,7 @@ bool ModelConfig::has_backbone() const { return !networks().at(model).backbone.e
 
 const BackboneInfo& ModelConfig::backbone_info() const {
   if (!has_backbone()) fail("{} has no backbone", model);
-  return find_backbone(backbone.empty() ? networks().at(model).backbone : backbone);
+  return backbones().at(backbone.empty() ? networks().at(model).backbone : backbone);
 }
 
 void ModelConfig::validate() const {

@@ -1,9 +1,8 @@
 #include "fovea/training/history.h"
 
 #include <algorithm>
-#include <array>
-#include <charconv>
 #include <cmath>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <iterator>
@@ -146,17 +145,13 @@ History read_log(const std::filesystem::path& path) {
   History history;
   while (std::getline(lines, line)) {
     if (line.empty()) continue;
-    std::array<float, 4> fields{};
-    const char* next = line.data();
-    const char* const end = next + line.size();
-    for (float& field : fields) {
-      const auto parsed = std::from_chars(next, end, field);
-      if (parsed.ec != std::errc() && lines.eof()) return history;  // The last row is still being written.
-      if (parsed.ec != std::errc()) fail("{}, row {}: expected four numbers", path.string(), history.steps() + 1);
-      next = parsed.ptr == end ? end : parsed.ptr + 1;
+    float rate = 0, loss = 0;
+    if (std::sscanf(line.c_str(), "%*f,%*f,%f,%f", &rate, &loss) != 2) {
+      if (lines.eof()) break;  // The last row is still being written.
+      fail("{}, row {}: expected four numbers", path.string(), history.steps() + 1);
     }
-    history.rates.push_back(fields[2]);
-    history.losses.push_back(fields[3]);
+    history.rates.push_back(rate);
+    history.losses.push_back(loss);
   }
   return history;
 }

@@ -48,11 +48,11 @@ std::string validation_text(const NumberOrPath& validation) {
 
 // Version 1 had a checksum of the decoded pixels in place of the files'. Decoders have changed since, so other pixels
 // do not prove that the data differs.
-bool same_data(const Run& run, const RunData& data, const std::string& before, const std::string& now) {
+bool same_data(const Run& run, const std::string& before, const std::string& now) {
   const size_t pixels = before.find(", pixels ");
   if (!before.empty() && pixels == std::string::npos) return before == now;
   if (!before.empty() && !now.starts_with(before.substr(0, pixels))) return false;
-  if (!before.ends_with(fmt::format("{:08x}", data.training.pixel_checksum()))) {
+  if (!before.ends_with(fmt::format("{:08x}", run.data->pixel_checksum()))) {
     run.console.note("An older Fovea saved this run, so it cannot be checked that the training files are unchanged");
   }
   return true;
@@ -65,9 +65,9 @@ std::string digest_of_sizes(const DataSet& set) {
   return fmt::format("{:016x}", digest);
 }
 
-void drop_stale_scores(const Run& run, const RunData& data, const Metadata& identity, Checkpoint& checkpoint) {
+void drop_stale_scores(const Run& run, const Metadata& identity, Checkpoint& checkpoint) {
   History& history = checkpoint.history;
-  for (const DataSet& set : data.scored) {
+  for (const DataSet& set : run.scored_sets) {
     const std::string key = "pairs." + set.name;
     if (set.name == kHeldOut || checkpoint.file.metadata[key] == identity.at(key)) continue;
     if (checkpoint.file.metadata[key] != digest_of_sizes(set)) {
@@ -102,7 +102,7 @@ std::string config_text(TrainOptions options) {
   return to_toml(settings);
 }
 
-Metadata run_identity(const Run& run, const RunData& data, int ranks) {
+Metadata run_identity(const Run& run, int ranks) {
   TrainOptions options = run.options;
   Metadata identity = model_metadata(options.model);
   for (const Setting& setting : options.recipe.settings()) identity[setting.name] = setting.text();
@@ -110,9 +110,9 @@ Metadata run_identity(const Run& run, const RunData& data, int ranks) {
   identity["init"] = printable(full_source(options.init));
   identity["backbone-weights"] = printable(full_source(options.backbone_weights));
   identity["start_checksum"] = start_checksum(options);
-  identity["data"] = data.training.fingerprint();
-  if (!options.recipe.validation.path.empty()) identity["data"] += "; held out: " + fingerprint(data.scored[0]);
-  for (const DataSet& set : data.scored) {
+  identity["data"] = run.data->fingerprint();
+  if (!options.recipe.validation.path.empty()) identity["data"] += "; held out: " + fingerprint(run.scored_sets[0]);
+  for (const DataSet& set : run.scored_sets) {
     if (set.name != kHeldOut) identity["pairs." + set.name] = fingerprint(set);
   }
   identity["computed_on"] = fmt::format("{}, {}", to_string(run.compute), counted(ranks, "rank"));
@@ -120,7 +120,7 @@ Metadata run_identity(const Run& run, const RunData& data, int ranks) {
   return identity;
 }
 
-void check_same_run(const Run& run, const RunData& data, const Metadata& identity, Metadata saved) {
+void check_same_run(const Run& run, const Metadata& identity, Metadata saved) {
   std::vector<std::string> differences;
   const auto differs = [&](const std::string& key) {
     const auto shown = [](const std::string& value) { return value.empty() ? "not given" : value; };
@@ -133,22 +133,22 @@ void check_same_run(const Run& run, const RunData& data, const Metadata& identit
   }
   if (!same_start("init", saved, identity)) differs("init");
   if (run.options.init.empty() && !same_start("backbone-weights", saved, identity)) differs("backbone-weights");
-  if (!same_data(run, data, saved["data"], identity.at("data"))) differs("data");
+  if (!same_data(run, saved["data"], identity.at("data"))) differs("data");
   if (!differences.empty()) {
     fail("--resume cannot continue the run in {}:{}", run.options.out.string(), indented_lines(differences));
   }
 }
 
-void check_continues(const Run& run, const RunData& data, Metadata& identity, Checkpoint& checkpoint) {
+void check_continues(const Run& run, Metadata& identity, Checkpoint& checkpoint) {
   Metadata& saved = checkpoint.file.metadata;
-  check_same_run(run, data, identity, saved);
+  check_same_run(run, identity, saved);
   const int64_t steps = checkpoint.history.steps();
   if (steps > run.total_steps) {
     fail("--resume cannot continue the run in {}: it has done {} in {}, and --epochs or --steps now ends it after {}",
          run.options.out.string(), counted(steps, "step"), counted(run.epoch_of(steps), "epoch"), run.total_steps);
   }
 
-  drop_stale_scores(run, data, identity, checkpoint);
+  drop_stale_scores(run, identity, checkpoint);
   for (const auto& [key, value] : saved) {
     if (key.starts_with("pairs.")) identity.emplace(key, value);
   }

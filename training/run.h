@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "fovea/base/console.h"
+#include "fovea/data/training_data.h"
 #include "fovea/optim/schedule.h"
 #include "fovea/training/training_step.h"
 
@@ -10,9 +11,12 @@ namespace fovea {
 
 // What the parts of one training run share.
 struct Run {
-  TrainOptions options;  // with nothing left to choose
+  TrainOptions options;  // with the backbone, its weights and the precision filled in
   Compute compute;
   Console console;
+
+  std::unique_ptr<TrainingData> data;
+  std::vector<DataSet> scored_sets;  // the held-out pairs, if there are any, and then the test sets; on rank 0 alone
 
   std::function<std::shared_ptr<const Network>()> make_network;
   std::shared_ptr<const Network> network;

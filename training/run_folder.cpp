@@ -102,8 +102,8 @@ void RunFolder::publish_models(const Metadata& model_metadata) const {
     constexpr std::string_view kNetwork = "network.";
     StoredTensors tensors;
     for (const auto& [name, tensor] : all) {
-      if (name.starts_with(kNetwork))
-        tensors[name.substr(kNetwork.size())] = all.at(prefix + name.substr(kNetwork.size()));
+      if (!name.starts_with(kNetwork)) continue;
+      tensors[name.substr(kNetwork.size())] = all.at(prefix + name.substr(kNetwork.size()));
     }
     write_safetensors(path_ / file_name, tensors, metadata);
   };

@@ -35,10 +35,11 @@ std::string skipped_text(const History& history) {
                      history.steps() - history.skipped_streak() + 1);
 }
 
-// `--steps 1` at a huge rate is how other programs read Fovea's gradients, as bench/twin/compare.py does. Such weights
-// overflow in inference, but they replace no checkpoint.
+// Other programs, such as bench/twin/compare.py, read Fovea's gradients from a single step of plain SGD at a huge rate.
+// Such weights overflow in inference just as diverged ones do, but there is no earlier checkpoint for them to replace.
 bool only_reveals_gradients(const Run& run) {
-  if (run.options.steps != 1) return false;
+  const Recipe& recipe = run.options.recipe;
+  if (run.options.steps != 1 || recipe.optimizer != "sgd" || recipe.momentum != 0) return false;
   for (const NamedTensor& named : run.network->state()) {
     const std::vector<float> values = named.tensor.to_vector();
     if (!std::all_of(values.begin(), values.end(), [](float value) { return std::isfinite(value); })) return false;
@@ -98,7 +99,6 @@ void RunMonitor::collect_losses() {
   }
   unread_losses_.clear();
   since_collected_.restart();
-  changed_ = true;
 
   append_file(folder_.path() / "log.csv", log_rows(history_, first, run_.steps_per_epoch));
   bar_->update(history_.steps() * run_.pairs_per_step,
@@ -146,12 +146,6 @@ TrainResult RunMonitor::finish() {
     if (!only_reveals_gradients(run_)) fail_diverged(sign);
     run_.console.note("This model cannot predict: " + sign);
   }
-  const auto count_scores = [&] {
-    size_t count = 0;
-    for (const auto& set : history_.scores) count += set.second.size();
-    return count;
-  };
-  const size_t scores_before = count_scores();
   bool complete = false;
   std::exception_ptr scoring_error;
   try {
@@ -161,7 +155,7 @@ TrainResult RunMonitor::finish() {
   }
 
   await(saving_);
-  if (changed_ || count_scores() != scores_before) {
+  if (history_.steps() > first_step_ || scorer_.has_scored()) {
     take_snapshot();
     save_snapshot();
   } else {

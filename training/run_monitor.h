@@ -38,7 +38,6 @@ class RunMonitor {
   Metadata identity_;
   History history_;
   int64_t first_step_;
-  bool changed_ = false;  // since the checkpoint that the run began from
   Tensors unread_losses_;
   std::string config_;
   std::vector<PictureRow> samples_;

@@ -5,7 +5,6 @@
 
 #include "fovea/base/file.h"
 #include "fovea/data/listing.h"
-#include "fovea/metrics/report/output_folder.h"
 #include "fovea/metrics/results.h"
 
 namespace fovea {
@@ -102,16 +101,6 @@ Plot overlay_losses(const Paths& runs, const std::vector<std::string>& names) {
     plot.series.push_back(window_means(names[i], history.losses, smoothing_window(history), 1));
   }
   return plot;
-}
-
-fs::path write_overlay(const Paths& runs, const fs::path& out) {
-  const OutputFolder folder{out, "Loss curves"};
-  const Plot plot = overlay_losses(runs, distinct_names(runs));
-  folder.prepare({"report.html", "loss.svg"});
-  Page page(folder.title);
-  page.plots({plot});
-  folder.write("loss.svg", to_svg(plot));
-  return folder.write("report.html", page.html());
 }
 
 }  // namespace fovea

@@ -23,7 +23,4 @@ struct RunReport {
 // The runs' loss curves in one plot, from their log.csv.
 Plot overlay_losses(const Paths& runs, const std::vector<std::string>& names);
 
-// Writes that plot, as loss.svg and report.html, into a folder with no other report. Gives the report's path.
-std::filesystem::path write_overlay(const Paths& runs, const std::filesystem::path& out);
-
 }  // namespace fovea

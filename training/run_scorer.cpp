@@ -7,7 +7,6 @@
 #include "fovea/compiler/assign.h"
 #include "fovea/data/image/image_file.h"
 #include "fovea/inference/model_check.h"
-#include "fovea/inference/scoring.h"
 
 namespace fovea {
 namespace {
@@ -26,14 +25,14 @@ bool has_score(const History& history, const DataSet& set, int64_t step) {
 
 }  // namespace
 
-RunScorer::RunScorer(const Run& run, std::vector<DataSet> sets, const DataSet& training)
+RunScorer::RunScorer(const Run& run)
     : run_(run),
-      sets_(std::move(sets)),
       scored_(run.step->average() ? run.make_network() : run.network),
       best_(run.options.recipe.validation != 0 ? run.make_network() : nullptr),
       predictor_(scored_, run.options.model.size, run.compute.dtype) {
-  const DataSet& source = sets_.empty() ? training : sets_[0];
-  samples_ = {.name = sets_.empty() ? "the training set" : source.name};
+  const DataSet& training = run.data->set();
+  const DataSet& source = run.scored_sets.empty() ? training : run.scored_sets[0];
+  samples_.name = run.scored_sets.empty() ? "the training set" : source.name;
   const size_t count = std::min(kSampleCount, source.pairs.size());
   for (size_t i = 0; i < count; ++i) samples_.pairs.push_back(source.pairs[i * source.pairs.size() / count]);
   for (size_t i = 0; i < std::min(kCheckedPhotos, training.pairs.size()); ++i) {
@@ -61,7 +60,7 @@ Predictor& RunScorer::current() {
   return predictor_;
 }
 
-Scores RunScorer::score_set(Predictor& predictor, const DataSet& set) const {
+Scores RunScorer::score_set(Predictor& predictor, const DataSet& set) {
   ProgressBar bar(run_.console, set.pairs.size());
   const Scores scores = score(predictor, "", set, [&](size_t done) {
                           if (StopRequest::made()) throw Stopped();
@@ -69,6 +68,7 @@ Scores RunScorer::score_set(Predictor& predictor, const DataSet& set) const {
                         }).scores;
   run_.console.note(
       fmt::format("  {}: sm {:.4f}, mae {:.4f}, max_f {:.4f}", set.name, scores.sm, scores.mae, scores.max_f));
+  has_scored_ = true;
   return scores;
 }
 
@@ -77,7 +77,7 @@ bool RunScorer::score_due(History& history) try {
   const bool last = step == run_.total_steps, epoch_ends = step % run_.steps_per_epoch == 0;
   if (!last && !epoch_ends) return true;
   const bool tests_due = last || (run_.options.test_every > 0 && run_.epoch_of(step) % run_.options.test_every == 0);
-  for (const DataSet& set : sets_) {
+  for (const DataSet& set : run_.scored_sets) {
     if (has_score(history, set, step) || (set.name != kHeldOut && !tests_due)) continue;
     history.scores[set.name][step] = score_set(current(), set);
     if (set.name == kHeldOut && epoch_ends && history.best_step() == step) {
@@ -87,7 +87,7 @@ bool RunScorer::score_due(History& history) try {
   }
   if (last && history.best_step().value_or(step) != step) {
     Predictor best(best_, run_.options.model.size, run_.compute.dtype);
-    for (const DataSet& set : sets_) {
+    for (const DataSet& set : run_.scored_sets) {
       if (has_score(history, set, history.best_epoch_step)) continue;
       history.scores[set.name][history.best_epoch_step] = score_set(best, set);
     }
@@ -101,14 +101,14 @@ TrainResult RunScorer::result(const History& history) {
   current();
   const int64_t step = history.best_step().value_or(history.steps());
   TrainResult result{.network = step == history.steps() ? scored_ : best_, .steps = history.steps()};
-  for (const DataSet& set : sets_) result.scores.push_back({set.name, history.scores.at(set.name).at(step)});
+  for (const DataSet& set : run_.scored_sets) result.scores.push_back({set.name, history.scores.at(set.name).at(step)});
   return result;
 }
 
 TrainResult RunScorer::result_of(const Safetensors& weights, int64_t steps) {
   scored_->load(weights);
   TrainResult result{.network = scored_, .steps = steps};
-  for (const DataSet& set : sets_) result.scores.push_back({set.name, score_set(predictor_, set)});
+  for (const DataSet& set : run_.scored_sets) result.scores.push_back({set.name, score_set(predictor_, set)});
   return result;
 }
 

@@ -12,8 +12,7 @@ namespace fovea {
 // the report's sample predictions.
 class RunScorer {
  public:
-  // `sets` may begin with the one named kHeldOut. Samples come from the first, or else from `training`.
-  RunScorer(const Run& run, std::vector<DataSet> sets, const DataSet& training);
+  explicit RunScorer(const Run& run);
 
   // The training step's state and, with held-out pairs, the best epoch's weights under the prefix "best.".
   NamedTensors checkpointed_state() const;
@@ -24,6 +23,8 @@ class RunScorer {
   // Adds the scores that are due at the history's last step and that it lacks, so a resumed run catches up. A request
   // to stop makes it return early, with false.
   bool score_due(History& history);
+  // Whether that has ever added any.
+  bool has_scored() const { return has_scored_; }
   // After `score_due` at the last step.
   TrainResult result(const History& history);
   // The result of a run that ended after `steps`, computed from its model file alone.
@@ -34,11 +35,11 @@ class RunScorer {
 
  private:
   Predictor& current();
-  Scores score_set(Predictor& predictor, const DataSet& set) const;
+  Scores score_set(Predictor& predictor, const DataSet& set);
 
   const Run& run_;
-  std::vector<DataSet> sets_;
-  DataSet samples_;
+  bool has_scored_ = false;
+  DataSet samples_;                        // from the first scored set, or else from the training set
   std::vector<Image> training_photos_;     // a few, for `can_predict`
   std::shared_ptr<const Network> scored_;  // the trained network, or another that takes the moving average
   std::shared_ptr<const Network> best_;

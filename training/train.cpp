@@ -1,14 +1,12 @@
 #include "fovea/training/train.h"
 
 #include <algorithm>
-#include <deque>
 #include <set>
 #include <utility>
 
 #include "fovea/base/stop_request.h"
 #include "fovea/base/text.h"
 #include "fovea/compiler/assign.h"
-#include "fovea/data/training_data.h"
 #include "fovea/metrics/results.h"
 #include "fovea/runtime/ranks.h"
 #include "fovea/runtime/runtime.h"
@@ -20,8 +18,6 @@ namespace fovea {
 namespace {
 
 constexpr int64_t kPrefetchedSteps = 2;
-
-using SeededMaker = std::function<std::unique_ptr<Network>(uint64_t seed)>;
 
 void load_initial_weights(const Run& run) {
   const TrainOptions& options = run.options;
@@ -46,10 +42,8 @@ void load_initial_weights(const Run& run) {
     if (options.backbone_weights.empty()) fail("no pretrained weights are known for this network's backbone");
     file = locate_backbone(options.backbone_weights, run.console);
   } catch (const Error& error) {
-    fail(
-        "{}\nGive --backbone-weights a safetensors file of the backbone's pretrained weights, or 'none' to start from "
-        "random ones",
-        error.what());
+    fail("{}\n  Give --backbone-weights a safetensors file of pretrained weights, or 'none' to start from random ones",
+         error.what());
   }
   backbone->load(read_safetensors(file));
   run.console.note("Backbone weights: " + options.backbone_weights);
@@ -87,29 +81,26 @@ std::vector<DataSet> scan_scored_sets(const TrainOptions& options) {
 }
 
 // Reads every file of every set, and fails with the problems of all together.
-std::unique_ptr<TrainingData> read_data(const Run& run, DataSet training, std::vector<DataSet>& tests) {
+void read_data(Run& run, DataSet training) {
   run.console.note(fmt::format("Reading {} of {}", counted(training.pairs.size(), "pair"), training.name));
-  std::string problems;
-  const auto attempt = [&](const auto& read) {
-    try {
-      run.console.notes(read().notes);
-    } catch (const Error& error) {
-      problems += fmt::format("{}{}", problems.empty() ? "" : "\n", error.what());
-    }
-  };
   const TrainingDataOptions options{run.options.model.size, static_cast<int64_t>(run.options.cache_gib * (1 << 30)),
                                     thread_count()};
-  std::unique_ptr<TrainingData> data;
-  attempt(
-      [&]() -> const DataSet& { return (data = std::make_unique<TrainingData>(std::move(training), options))->set(); });
-  for (DataSet& set : tests) {
-    attempt([&]() -> const DataSet& {
+  std::string problems;
+  try {
+    run.data = std::make_unique<TrainingData>(std::move(training), options);
+    run.console.notes(run.data->set().notes);
+  } catch (const Error& error) {
+    problems = error.what();
+  }
+  for (DataSet& set : run.scored_sets) {
+    try {
       check_data_set(set, thread_count());
-      return set;
-    });
+      run.console.notes(set.notes);
+    } catch (const Error& error) {
+      problems += fmt::format("{}{}", problems.empty() ? "" : "\n  Also, ", error.what());
+    }
   }
   if (!problems.empty()) throw Error(problems);
-  return data;
 }
 
 void plan_steps(Run& run, const Sampler& sampler) {
@@ -130,8 +121,9 @@ void plan_steps(Run& run, const Sampler& sampler) {
 }
 
 // Gives every rank the state of rank 0, which alone needs to see the run's folder.
-int64_t share_start(const Run& run, const Job& job, int64_t steps_done, const std::string& fingerprint) {
+int64_t share_start(const Run& run, const Job& job, int64_t steps_done) {
   if (job.size() == 1) return steps_done;
+  const std::string fingerprint = run.data->fingerprint();
   if (job.broadcast(fingerprint) != fingerprint) fail("rank {} sees other data than rank 0", job.rank());
   Backend& backend = backend_for(run.compute.device);
   backend.restore_kernel_choices(job.broadcast(backend.kernel_choices()));
@@ -143,31 +135,28 @@ int64_t share_start(const Run& run, const Job& job, int64_t steps_done, const st
   return std::stoll(job.broadcast(std::to_string(steps_done)));
 }
 
+// This rank's share of batch `part` of a step.
+std::vector<int64_t> own_pairs(const Job& job, Sampler& sampler, int64_t step, int part) {
+  const std::vector<int64_t> all = sampler.pairs_of(step, part);
+  const auto [begin, end] = job.share_of(sampler.batch());
+  return {all.begin() + begin, all.begin() + end};
+}
+
 // Runs the steps from `first` to the end, or until any rank is asked to stop. Gives the steps done.
-int64_t run_steps(const Run& run, const Job& job, Sampler& sampler, TrainingData& data, int64_t first,
-                  RunMonitor* monitor) {
-  const auto own_pairs = [&](int64_t step, int part) {
-    const std::vector<int64_t> all = sampler.pairs_of(step, part);
-    const auto [begin, end] = job.share_of(sampler.batch());
-    return std::vector(all.begin() + begin, all.begin() + end);
-  };
+int64_t run_steps(const Run& run, const Job& job, Sampler& sampler, int64_t first, std::optional<RunMonitor>& monitor) {
+  const uint64_t seed = run.options.recipe.seed;
   std::vector<uint8_t> planes;
-  std::deque<std::vector<int64_t>> upcoming;
-  int64_t announced = first;
-  for (int64_t step = first; step < run.total_steps; ++step) {
-    for (; announced <= std::min(step + kPrefetchedSteps, run.total_steps - 1); ++announced) {
-      for (int part = 0; part < sampler.accumulate(); ++part)
-        data.prefetch(upcoming.emplace_back(own_pairs(announced, part)));
+  for (int64_t step = first, ahead = first; step < run.total_steps; ++step) {
+    for (; ahead <= step + kPrefetchedSteps && ahead < run.total_steps; ++ahead) {
+      for (int part = 0; part < sampler.accumulate(); ++part) run.data->prefetch(own_pairs(job, sampler, ahead, part));
     }
     std::vector<Samples> batches;
-    for (int part = 0; part < sampler.accumulate(); ++part, upcoming.pop_front()) {
-      const std::vector<int64_t>& pairs = upcoming.front();
-      planes.resize(pairs.size() * data.pair_bytes());
-      data.read(pairs, planes);
-      std::vector<uint64_t> keys(pairs.size());
-      std::transform(pairs.begin(), pairs.end(), keys.begin(), [&](uint64_t pair) {
-        return random_key({static_cast<uint64_t>(run.options.recipe.seed), static_cast<uint64_t>(step), pair});
-      });
+    for (int part = 0; part < sampler.accumulate(); ++part) {
+      const std::vector<int64_t> pairs = own_pairs(job, sampler, step, part);
+      planes.resize(pairs.size() * run.data->pair_bytes());
+      run.data->read(pairs, planes);
+      std::vector<uint64_t> keys(pairs.begin(), pairs.end());
+      for (uint64_t& key : keys) key = random_key({seed, static_cast<uint64_t>(step), key});
       const TensorSpec spec = run.step->input_specs(static_cast<int>(pairs.size()), run.options.model.size)[0];
       batches.push_back({Tensor::from_bytes(planes.data(), spec), random_keys(keys)});
     }
@@ -180,9 +169,9 @@ int64_t run_steps(const Run& run, const Job& job, Sampler& sampler, TrainingData
 }
 
 // A run whose checkpoint was deleted cannot go on. If it had reached its end, its model is scored and no file changes.
-TrainResult score_finished_run(const Run& run, const RunData& data, const Metadata& identity, RunScorer& scorer) {
+TrainResult score_finished_run(const Run& run, const Metadata& identity, RunScorer& scorer) {
   Metadata saved = RunFolder::read_metadata(run.options.out);
-  check_same_run(run, data, identity, saved);
+  check_same_run(run, identity, saved);
   if (saved["step"] != std::to_string(run.total_steps)) {
     fail(
         "{} holds a model of step {}, not {}, and no resume.safetensors to continue from: give another --out, with "
@@ -193,7 +182,7 @@ TrainResult score_finished_run(const Run& run, const RunData& data, const Metada
   return scorer.result_of(read_weights(run.options.out), run.total_steps);
 }
 
-TrainResult train_network(TrainOptions options, const SeededMaker& make) {
+TrainResult train_network(TrainOptions options, const NetworkMaker& make) {
   check_values(options.recipe.settings());
   if (options.data.empty() && !options.layout.images.empty() && !options.layout.masks.empty()) options.data = ".";
   if (options.data.empty() || options.out.empty()) throw UsageError("give --data and --out");
@@ -207,17 +196,17 @@ TrainResult train_network(TrainOptions options, const SeededMaker& make) {
 
   // Whatever can fail quickly comes before the data set is read.
   DataSet training = scan_training_sets(run.options);
-  std::vector<DataSet> sets = job.leads() ? scan_scored_sets(run.options) : std::vector<DataSet>();
+  if (job.leads()) run.scored_sets = scan_scored_sets(run.options);
   std::optional<RunFolder> folder;
   std::optional<Checkpoint> checkpoint;
   if (job.leads()) checkpoint = folder.emplace(run.options.out, run.options.resume).read_checkpoint();
-  run.make_network = [&] { return make(run.options.recipe.seed); };
+  run.make_network = [&] { return make(ModulePath(run.options.recipe.seed)); };
   run.network = run.make_network();
   const bool resumes = job.leads() && RunFolder::holds_run(run.options.out);
   if (job.leads() && !resumes) load_initial_weights(run);
 
-  const std::unique_ptr<TrainingData> data = read_data(run, std::move(training), sets);
-  Sampler sampler(data->count(), run.options.recipe);
+  read_data(run, std::move(training));
+  Sampler sampler(run.data->count(), run.options.recipe);
   if (job.size() > sampler.batch()) {
     throw UsageError(
         fmt::format("{} ranks are more than the {} of a batch", job.size(), counted(sampler.batch(), "sample")));
@@ -239,24 +228,23 @@ TrainResult train_network(TrainOptions options, const SeededMaker& make) {
   std::optional<TrainResult> finished;
   if (job.leads()) {
     if (!sampler.held_out().empty()) {
-      DataSet& held_out = *sets.insert(sets.begin(), {.name = kHeldOut});
-      for (const int64_t pair : sampler.held_out()) held_out.pairs.push_back(data->set().pairs[pair]);
+      DataSet& held_out = *run.scored_sets.insert(run.scored_sets.begin(), {.name = kHeldOut});
+      for (const int64_t pair : sampler.held_out()) held_out.pairs.push_back(run.data->set().pairs[pair]);
     }
-    const RunData run_data{*data, sets};
-    identity = run_identity(run, run_data, job.size());
-    scorer.emplace(run, sets, data->set());
+    identity = run_identity(run, job.size());
+    scorer.emplace(run);
     if (checkpoint) {
-      check_continues(run, run_data, identity, *checkpoint);
+      check_continues(run, identity, *checkpoint);
       load_state(scorer->checkpointed_state(), checkpoint->file);
       backend_for(run.compute.device).restore_kernel_choices(checkpoint->file.metadata["kernel_choices"]);
       history = std::move(checkpoint->history);
       checkpoint.reset();
     } else if (resumes) {
-      finished = score_finished_run(run, run_data, identity, *scorer);
+      finished = score_finished_run(run, identity, *scorer);
     }
   }
   if (job.any(finished.has_value())) return finished.value_or(TrainResult{.steps = run.total_steps});
-  const int64_t first = share_start(run, job, history.steps(), data->fingerprint());
+  const int64_t first = share_start(run, job, history.steps());
   if (first < run.total_steps) {
     require_batch_fits(sampler.batch(), [&](int batch) {
       const int own = batch == sampler.batch() ? samples : (batch + job.size() - 1) / job.size();
@@ -267,7 +255,7 @@ TrainResult train_network(TrainOptions options, const SeededMaker& make) {
   const StopRequest stop_request;
   std::optional<RunMonitor> monitor;
   if (job.leads()) monitor.emplace(run, *folder, *scorer, identity, std::move(history));
-  const int64_t steps = run_steps(run, job, sampler, *data, first, monitor ? &*monitor : nullptr);
+  const int64_t steps = run_steps(run, job, sampler, first, monitor);
   TrainResult result = monitor ? monitor->finish() : TrainResult{.steps = steps};
   // No rank may leave, and so end the job, before rank 0 has saved.
   result.interrupted = job.any(result.interrupted);
@@ -293,14 +281,14 @@ TrainResult train(const TrainOptions& options) {
   if (settled.init.empty() && settled.backbone_weights.empty() && config.has_backbone()) {
     settled.backbone_weights = config.backbone_info().hub_id;
   }
-  return train_network(settled, [&](uint64_t seed) { return make_network(config, seed); });
+  return train_network(settled, [&](const ModulePath& root) { return networks().at(config.model).make(root, config); });
 }
 
 TrainResult train(const TrainOptions& options, const NetworkMaker& make) {
   TrainOptions settled = options;
   settled.model = {{.model = kCustomModel}, options.model.size};
   if (settled.model.size < 1) throw UsageError("size must be 1 or more");
-  return train_network(settled, [&](uint64_t seed) { return make(ModulePath(seed)); });
+  return train_network(settled, make);
 }
 
 }  // namespace fovea

@@ -6,7 +6,7 @@
 
 #include "fovea/base/file.h"
 #include "fovea/compiler/assign.h"
-#include "fovea/io/sha256.h"
+#include "fovea/io/hub.h"
 #include "fovea/models/blocks.h"
 #include "fovea/ops/ops.h"
 #include "tests/support/noise.h"

@@ -12,7 +12,6 @@
 
 #include "fovea/base/error.h"
 #include "fovea/base/file.h"
-#include "fovea/io/sha256.h"
 #include "tests/support/scratch_folder.h"
 
 namespace fovea::testing {

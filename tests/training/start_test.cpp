@@ -105,6 +105,16 @@ TEST_CASE("--init refuses flags that contradict its file") {
   CHECK(run.tune(overlay(init, {{"freeze", {"false"}}, {"size", {"64"}}})) == "no error");
 }
 
+TEST_CASE("--backbone-weights does not drop a config file's compact model") {
+  const TinyRun run;
+  write_file(run.folder / "tune.toml", "init = 'default'");
+  write_file(run.folder / "backbone", "other bytes");
+  Process process({executable("train"), "--config", run.folder / "tune.toml", "--data", run.folder / "train", "--out",
+                   run.folder / "run", "--backbone-weights", run.folder / "backbone"});
+  CHECK(process.wait() == 1);
+  CHECK_HOLDS(process.errors(), "is not the backbone that the default model was trained on");
+}
+
 TEST_CASE("fovea-export refuses a model whose weights are finite but whose output is not") {
   const ScratchFolder folder;
   const DeviceScope on(Device::cpu());
@@ -131,12 +141,15 @@ TEST_CASE("every executable takes --quiet") {
 TEST_CASE("control characters in file names reach neither standard error nor standard output") {
   TinyRun run;
   run.train("run");
-  const std::string name = "a\x1b]0;title\a\r";
+  const std::string name = "a\x1b]0;title\a\r\nb";
   Process good({executable("report"), run.folder / "run", "--out", run.folder / name, "--quiet"});
   Process bad({executable("report"), run.folder / (name + "x"), "--out", run.folder / "both"});
   CHECK(good.wait() == 0);
   CHECK(bad.wait() == 1);
-  for (const std::string& text : {good.output(), bad.errors()}) CHECK_HOLDS(text, "a\uFFFD]0;title\uFFFD\uFFFD");
+  for (const std::string& text : {good.output(), bad.errors()})
+    CHECK_HOLDS(text,
+                "a\uFFFD]0;title\uFFFD\uFFFD\uFFFD"
+                "b");
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 
 #include "fovea/base/config_file.h"
 #include "fovea/compiler/assign.h"
-#include "fovea/io/sha256.h"
+#include "fovea/io/hub.h"
 #include "fovea/training/training_step.h"
 #include "tests/training/fixtures.h"
 

@@ -264,7 +264,10 @@ TEST_CASE("a run that diverges on its last step is not saved as finished") {
 
   run.options.steps = 1;
   run.options.test.clear();
-  CHECK(run.train("huge").steps == 1);  // One step of a huge rate is how gradients are read from outside.
+  CHECK_HOLDS(error_from([&] { run.train("adam"); }), "not finite after step 1. Nothing was saved");
+  run.options.recipe.optimizer = "sgd";
+  run.options.recipe.momentum = 0;
+  CHECK(run.train("huge").steps == 1);  // One plain step of a huge rate is how gradients are read from outside.
   run.options.recipe.lr = 1e39;
   CHECK_HOLDS(error_from([&] { run.train("once"); }), "not finite after step 1. Nothing was saved");
   CHECK_FALSE(fs::exists(run.folder / "once/model.safetensors"));
