@@ -7,6 +7,7 @@
 #include "fovea/apps/mains.h"
 #include "fovea/base/file.h"
 #include "fovea/base/text.h"
+#include "fovea/base/workers.h"
 #include "fovea/data/image/image_file.h"
 #include "fovea/inference/scoring.h"
 #include "fovea/metrics/report/output_folder.h"
@@ -84,9 +85,8 @@ std::vector<std::vector<MapFolder>> find_maps(const Paths& folders, const Names&
   for (size_t m = 0; m < folders.size(); ++m) {
     Names inside = subfolders(folders[m]), lacking;
     for (size_t s = 0; s < sets.size(); ++s) {
-      const auto found = std::find_if(inside.begin(), inside.end(), [&](const std::string& folder) {
-        return lower_case(folder_name(folder)) == lower_case(folder_name(sets[s]));
-      });
+      const auto key = [](const std::string& folder) { return lower_case(folder_name(folder)); };
+      const auto found = std::ranges::find(inside, key(sets[s]), key);
       if (found == inside.end() && sets.size() > 1) {
         lacking.push_back(sets[s]);
       } else {
@@ -101,30 +101,23 @@ std::vector<std::vector<MapFolder>> find_maps(const Paths& folders, const Names&
   return maps_by_set;
 }
 
-void add_checkpoint_scores(const EvalOptions& options, const Assignments& model_flags, const Names& methods,
-                           std::vector<DataSet>& sets, std::vector<Evaluation>& evaluations) {
-  const Console console = command_console();
-  const Compute compute = choose_compute(options.compute);
-  console.note("Predicting on " + to_string(compute));
-  for (size_t m = 0; m < options.weights.size(); ++m) {
-    const Model model = load_model(options.weights[m], compute.device, model_flags, console);
-    const auto predictor = std::make_shared<Predictor>(model.network, model.spec.size, compute.dtype, options.batch);
-    const int64_t multiply_adds = count_modules(*model.network, model.spec.size, 0)[0].multiply_adds;
-    std::optional<double> speed;
-    for (DataSet& set : sets) {
-      ProgressBar bar(console, set.pairs.size());
-      try {
-        evaluations.push_back(
-            score(*predictor, methods[options.maps.size() + m], set, [&](size_t done) { bar.update(done, set.name); }));
-      } catch (const Error&) {
-        check_data_set(set, options.compute.threads);  // If files are at fault, this names them all.
-        throw;
-      }
-      if (!speed) speed = images_per_second(*predictor);
-      evaluations.back().images_per_second = speed;
-      evaluations.back().multiply_adds = multiply_adds;
-      evaluations.back().map_of = [predictor](const Pair& pair) { return (*predictor)(read_photo(pair.image).rgb); };
+void score_model(const Model& model, const std::string& name, DType dtype, int batch, std::vector<DataSet>& sets,
+                 std::vector<Evaluation>& evaluations) {
+  const auto predictor = std::make_shared<Predictor>(model.network, model.spec.size, dtype, batch);
+  const int64_t multiply_adds = count_modules(*model.network, model.spec.size, 0)[0].multiply_adds;
+  std::optional<double> speed;
+  for (DataSet& set : sets) {
+    ProgressBar bar(command_console(), set.pairs.size());
+    try {
+      evaluations.push_back(score(*predictor, name, set, [&](size_t done) { bar.update(done, set.name); }));
+    } catch (const Error&) {
+      check_data_set(set);  // If files are at fault, this names them all.
+      throw;
     }
+    if (!speed) speed = images_per_second(*predictor);
+    evaluations.back().images_per_second = speed;
+    evaluations.back().multiply_adds = multiply_adds;
+    evaluations.back().map_of = [predictor](const Pair& pair) { return (*predictor)(read_photo(pair.image).rgb); };
   }
 }
 
@@ -132,7 +125,12 @@ void score_methods(EvalOptions options, const Assignments& model_flags) {
   const Console console = command_console();
   std::vector<Measure> measures;
   for (const fs::path& key : options.measures) measures.push_back(find_measure(key));
-  if (options.data.empty()) options.data = {std::exchange(options.layout.masks, {})};
+  if (options.compute.threads > 0) set_thread_count(options.compute.threads);
+  // Without --data, the set is the folder of masks, or the one above it if --images names photos too.
+  if (fs::path& masks = options.layout.masks; options.data.empty()) {
+    options.data = {options.layout.images.empty() ? std::exchange(masks, {}) : (masks / "..").lexically_normal()};
+    if (!masks.empty()) masks = fs::absolute(masks);
+  }
   Names set_names = take_names(options.data), methods = take_names(options.maps);
   for (const std::string& name : take_names(options.weights)) methods.push_back(name);
 
@@ -143,8 +141,8 @@ void score_methods(EvalOptions options, const Assignments& model_flags) {
     folder_names.push_back(set.name);
     console.notes(set.notes);
     console.notes(std::exchange(set.doubts, {}));
-    if (!set.problems.empty() && !options.weights.empty())
-      check_data_set(set, options.compute.threads);  // Fails, with the unreadable files too.
+    const bool is_sound = set.unpaired.empty() && set.problems.empty();
+    if (!is_sound && !options.weights.empty()) check_data_set(set);  // Fails, with the unreadable files too.
   }
   complete_names(set_names, folder_names, options.data);
   Names short_names = distinct_names(options.maps, sets[0].name);
@@ -156,16 +154,22 @@ void score_methods(EvalOptions options, const Assignments& model_flags) {
   if (!options.json.empty()) require_replaceable_json(options.json);
   if (!options.out.empty()) prepare_results(options.out, set_names);
 
+  // Every checkpoint is loaded before anything is scored, so that a bad one costs no work.
+  const Compute compute = options.weights.empty() ? Compute() : choose_compute(options.compute);
+  if (!options.weights.empty()) console.note("Predicting on " + to_string(compute));
+  std::vector<Model> models(options.weights.size());
+  std::ranges::transform(options.weights, models.begin(),
+                         [&](const fs::path& file) { return load_model(file, compute.device, model_flags, console); });
+
   std::vector<Evaluation> evaluations;
   for (size_t s = 0; s < sets.size(); ++s) {
     sets[s].name = set_names[s];
     if (maps_by_set[s].empty()) continue;
-    for (Evaluation& one : evaluate_maps(maps_by_set[s], sets[s], options.compute.threads))
-      evaluations.push_back(std::move(one));
+    for (Evaluation& one : evaluate_maps(maps_by_set[s], sets[s])) evaluations.push_back(std::move(one));
   }
-  if (!options.weights.empty()) add_checkpoint_scores(options, model_flags, methods, sets, evaluations);
-  const auto place = [&](const Evaluation& one) { return std::find(set_names.begin(), set_names.end(), one.dataset); };
-  std::stable_sort(evaluations.begin(), evaluations.end(), [&](auto& a, auto& b) { return place(a) < place(b); });
+  for (size_t m = 0; m < models.size(); ++m)
+    score_model(models[m], methods[options.maps.size() + m], compute.dtype, options.batch, sets, evaluations);
+  std::ranges::stable_sort(evaluations, {}, [&](auto& one) { return std::ranges::find(set_names, one.dataset); });
 
   console.notes(distinct_notes(evaluations));
   if (!options.out.empty())

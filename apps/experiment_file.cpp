@@ -40,9 +40,10 @@ void require_new(const Variant& variant, const std::vector<Variant>& others) {
 
 }  // namespace
 
-Experiment read_experiment(const std::filesystem::path& file, const std::string& only, const Assignments& flags) {
+Experiment read_experiment(const std::filesystem::path& file, const std::string& only, Assignments flags) {
   ConfigTable top = read_config_table(file);
   Experiment experiment;
+  if (flags.contains("measures")) top.values["measures"] = take(flags, "measures");
   for (const std::string& key : take(top.values, "measures")) experiment.measures.push_back(find_measure(key));
   if (experiment.measures.empty()) experiment.measures.assign(kMeasures.begin(), kMeasures.end());
   std::vector<ConfigTable> tables = take(top.tables, "variant");
@@ -50,6 +51,9 @@ Experiment read_experiment(const std::filesystem::path& file, const std::string&
   const Assignments shared = checked_values(top, scratch.settings(), file);
 
   std::vector<Variant>& variants = experiment.variants;
+  const auto picked = [&](const Variant& one) {
+    return lower_case(one.name).find(lower_case(only)) != std::string::npos;
+  };
   for (ConfigTable& table : tables) {
     const std::vector<std::string> name = take(table.values, "name");
     if (name.size() != 1 || slug(name[0]).empty()) throw UsageError(file.string() + ": a variant has no name");
@@ -59,17 +63,16 @@ Experiment read_experiment(const std::filesystem::path& file, const std::string&
     const Settings own_settings{{"fallback", &is_fallback}};
     apply_assignments(own_settings, take_assignments(own_settings, table.values));
     const Assignments own = checked_values(table, scratch.settings(), file);
-    if (is_fallback && !variants.empty() && variants.back().options) {
+    if (is_fallback && !variants.empty() && picked(variants.back())) {
       variants.back().fallback = variant.name;
-    } else if (lower_case(variant.name).find(lower_case(only)) != std::string::npos) {
+    } else if (picked(variant)) {
       variant.options = TrainOptions::from(overlay(overlay(shared, own), flags));
       variant.options->model.validate();
     }
     require_new(variant, variants);
     variants.push_back(std::move(variant));
   }
-  if (std::none_of(variants.begin(), variants.end(),
-                   [](const Variant& variant) { return variant.options.has_value(); })) {
+  if (std::ranges::none_of(variants, [](const Variant& variant) { return variant.options.has_value(); })) {
     throw UsageError(
         fmt::format("{} has no [[variant]]{}", file.string(), only.empty() ? "" : " whose name holds '" + only + "'"));
   }

@@ -24,7 +24,7 @@ struct Experiment {
 };
 
 // The variants whose names hold the text `only` get options; there is at least one. `flags` override the file.
-Experiment read_experiment(const std::filesystem::path& file, const std::string& only, const Assignments& flags);
+Experiment read_experiment(const std::filesystem::path& file, const std::string& only, Assignments flags);
 
 // A name for a folder: "PVTv2 + DLRB" becomes "pvtv2-dlrb".
 std::string slug(const std::string& name);

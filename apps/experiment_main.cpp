@@ -64,8 +64,7 @@ void train_seed(const Variant& variant, int seed, const fs::path& out, const Con
   if (result.interrupted) fail("the experiment was stopped; the same command continues it");
   outcome.add(run.out, result.scores);
 } catch (const Error& error) {
-  // Training names that flag when it cannot get the backbone. Another backbone is another experiment, so the user
-  // picks.
+  // Training names that flag when it cannot get the backbone. Only the user may choose to train another one.
   if (variant.fallback.empty() || std::string(error.what()).find("--backbone-weights") == std::string::npos) throw;
   const std::string word = variant.fallback.substr(variant.fallback.rfind(' ') + 1);
   fail("{}\n  Or train '{}' in its place, with --only {}", error.what(), variant.fallback,
@@ -75,8 +74,7 @@ void train_seed(const Variant& variant, int seed, const fs::path& out, const Con
 // The long table is for the terminal and CSV, and has the published scores in columns of their own. In the paper's
 // table they are a row below the variant's.
 std::pair<Table, Table> long_and_paper_tables(const Experiment& experiment, const std::vector<Outcome>& outcomes) {
-  Table table{.columns = score_columns(experiment.measures)};
-  table.columns.insert(table.columns.begin(), {{"dataset"}, {"variant"}, {"seeds", {}, 0}});
+  Table table{.columns = score_columns({{"dataset"}, {"variant"}, {"seeds", {}, 0}}, experiment.measures)};
   std::vector<ScoreRow> rows;
   for (size_t v = 0; v < outcomes.size(); ++v) {
     const Variant& variant = experiment.variants[v];
@@ -103,7 +101,7 @@ std::pair<Table, Table> long_and_paper_tables(const Experiment& experiment, cons
     for (const Measure& measure : experiment.measures) table.columns.push_back({fmt::format("paper {}", measure.key)});
   }
   for (std::vector<Cell>& row : table.rows) row.resize(table.columns.size());
-  std::stable_sort(table.rows.begin(), table.rows.end(), [](auto& a, auto& b) { return a[0].text < b[0].text; });
+  std::ranges::stable_sort(table.rows, {}, [](const std::vector<Cell>& row) { return row[0].text; });
   return {table, paper_table(rows, experiment.measures)};
 }
 
@@ -168,8 +166,8 @@ int experiment_main(int argc, char** argv) {
       {"file", &file, "FILE.toml", "The experiment: its variants, and their published scores"},
       {"seeds", &seeds, "N", "Runs of each variant, with seeds counted up from --seed", 1, 1000},
       {"only", &only, "TEXT", "Train only the variants whose names hold this text; finished ones stay in the table"},
-      {"measures", &measures, "KEY", "The table's columns, in place of the file's"},
   };
+  const Settings columns = {{"measures", &measures, "KEY", "The table's columns, in place of the file's"}};
   TrainOptions defaults;
   const Command command{
       "fovea-experiment",
@@ -177,15 +175,12 @@ int experiment_main(int argc, char** argv) {
       "finished runs.\nThe other flags are fovea-train's, and override the file.",
       R"(  fovea-experiment recipes/pasnet-paper.toml --data DUTS-TR --test DUTS-TE ECSSD --out runs/paper
   fovea-experiment recipes/paanet-ablation.toml --data DUTS-TR --test ECSSD --seeds 3 --out runs/ablation)",
-      own + defaults.settings(),
+      own + columns + defaults.settings(),
       {"file"},
       "file"};
   return run_command(argc, argv, command, [&](Assignments flags) {
     apply_assignments(own, take_assignments(own, flags));
-    Experiment experiment = read_experiment(file, only, flags);
-    if (!measures.empty()) experiment.measures.clear();
-    for (const fs::path& key : measures) experiment.measures.push_back(find_measure(key));
-    run_experiment(experiment, file.stem(), seeds);
+    run_experiment(read_experiment(file, only, flags), file.stem(), seeds);
     return 0;
   });
 }

@@ -8,24 +8,32 @@
 #include "fovea/base/error.h"
 #include "fovea/base/text.h"
 #include "fovea/base/workers.h"
-#include "fovea/data/findings.h"
 #include "fovea/data/image/image_file.h"
-#include "fovea/data/mask_orientation.h"
 #include "fovea/data/mask_survey.h"
 
 namespace fovea {
 namespace {
 
 namespace fs = std::filesystem;
+using Lines = std::vector<std::string>;
 
-constexpr size_t kListedFiles = 20;
+void append(Lines& lines, const Lines& more) { lines.insert(lines.end(), more.begin(), more.end()); }
+
+// Keeps the first twenty lines, and counts the others as "and 5 more `what`".
+Lines shortened(Lines lines, const std::string& what) {
+  constexpr size_t kListed = 20;
+  if (lines.size() <= kListed) return lines;
+  lines[kListed] = fmt::format("and {} more {}", lines.size() - kListed, what);
+  lines.resize(kListed + 1);
+  return lines;
+}
 
 DataSet pair_files(SetFiles files, Photos photos) {
   DataSet set{.name = folder_name(files.root)};
-  std::vector<std::string> unpaired, harmless;
-  std::vector<std::string>& about_photos = photos == Photos::kNeeded ? unpaired : harmless;
+  Lines harmless;
+  Lines& about_photos = photos == Photos::kNeeded ? set.unpaired : harmless;
   keep_one_per_stem(files.photos, about_photos);
-  keep_one_per_stem(files.masks, unpaired);
+  keep_one_per_stem(files.masks, set.unpaired);
   const std::vector<const ImageFile*> masks = match_stems(stems_of(files.photos), files.masks);
   for (size_t i = 0; i < masks.size(); ++i) {
     const ImageFile& photo = files.photos[i];
@@ -38,8 +46,7 @@ DataSet pair_files(SetFiles files, Photos photos) {
     about_photos.push_back(mask.path + ": a mask without a photo");
     if (photos == Photos::kOptional) set.pairs.push_back({mask.stem, "", mask.path});
   }
-  std::sort(set.pairs.begin(), set.pairs.end(), [](const Pair& a, const Pair& b) { return a.name < b.name; });
-  add_unpaired(set, unpaired);
+  std::ranges::sort(set.pairs, {}, &Pair::name);
   return set;
 }
 
@@ -80,9 +87,7 @@ std::vector<DataSet> scan_each(const Paths& folders, const DataLayout& layout, P
 }  // namespace
 
 Image read_mask(const Pair& pair) {
-  const MaskCoding white_on_black;
-  return turn_upright(foreground_of(read_mask_file(pair.mask), pair.coding ? *pair.coding : white_on_black),
-                      pair.mask_orientation);
+  return turn_upright(foreground_of(read_mask_file(pair.mask), *pair.coding), pair.mask_orientation);
 }
 
 DataSet scan_data_set(const fs::path& folder, const DataLayout& layout, Photos photos) {
@@ -93,7 +98,7 @@ std::vector<DataSet> scan_data_sets(const Paths& folders, const DataLayout& layo
   // A set that lacks a named folder uses its usual one, so a mistyped name would go unnoticed.
   for (const fs::path& name : {layout.images, layout.masks}) {
     const auto holds = [&](const fs::path& set) { return is_folder_inside(set, name); };
-    if (name.empty() || folders.size() < 2 || std::any_of(folders.begin(), folders.end(), holds)) continue;
+    if (name.empty() || folders.size() < 2 || std::ranges::any_of(folders, holds)) continue;
     fail("none of the data sets has a folder named {}", name.string());
   }
   return scan_each(folders, layout, photos, true);
@@ -101,23 +106,20 @@ std::vector<DataSet> scan_data_sets(const Paths& folders, const DataLayout& layo
 
 std::vector<DataSet> scan_test_sets(const Paths& folders, const DataLayout& layout) {
   std::vector<DataSet> sets = scan_each(folders, layout, Photos::kNeeded, false);
-  for (DataSet& set : sets) {
-    for (std::string& doubt : std::exchange(set.doubts, {})) set.notes.push_back(std::move(doubt));
-  }
+  for (DataSet& set : sets) append(set.notes, std::exchange(set.doubts, {}));
   return sets;
 }
 
 void require_no_problems(const DataSet& set) {
-  if (set.problems.empty()) return;
-  fail("the data set {} has {} and {}:{}{}", set.name, counted(set.pairs.size(), "pair"),
-       counted(set.problems.size() + set.unlisted_problems, "problem"), indented_lines(set.problems),
-       set.unlisted_problems > 0 ? fmt::format("\n  and {} more about unpaired files", set.unlisted_problems) : "");
+  const size_t count = set.unpaired.size() + set.problems.size();
+  if (count == 0) return;
+  fail("the data set {} has {} and {}:{}{}", set.name, counted(set.pairs.size(), "pair"), counted(count, "problem"),
+       indented_lines(shortened(set.unpaired, "about unpaired files")), indented_lines(set.problems));
 }
 
-void add_unpaired(DataSet& set, const std::vector<std::string>& lines) {
-  const size_t listed = std::min(lines.size(), kListedFiles);
-  set.problems.insert(set.problems.end(), lines.begin(), lines.begin() + static_cast<ptrdiff_t>(listed));
-  set.unlisted_problems += lines.size() - listed;
+Image try_read(const std::function<Image()>& read, Lines& errors) try { return read(); } catch (const Error& error) {
+  errors.emplace_back(error.what());
+  return {};
 }
 
 std::string empty_masks_note(const std::string& set, size_t empty, size_t all) {
@@ -125,29 +127,25 @@ std::string empty_masks_note(const std::string& set, size_t empty, size_t all) {
 }
 
 void check_data_set(DataSet& set, int threads, const PairVisitor& visit) {
-  Findings problems, odd_sizes;
+  std::vector<Lines> errors(set.pairs.size());
+  Lines odd_sizes(set.pairs.size());
   std::atomic<size_t> empty_masks = 0;
   for_each_task(set.pairs.size(), threads, [&](size_t i) {
     const Pair& pair = set.pairs[i];
-    const Image rgb = problems.attempt(i, [&] { return to_rgb(read_image(pair.image)); });
-    const Image mask = problems.attempt(i, [&] { return read_mask(pair); });
+    const Image rgb = try_read([&] { return to_rgb(read_image(pair.image)); }, errors[i]);
+    const Image mask = try_read([&] { return read_mask(pair); }, errors[i]);
     if (rgb.empty() || mask.empty()) return;
     if (!rgb.same_size(mask)) {
-      odd_sizes.add(i, fmt::format("{} is {} x {} but its mask is {} x {}: both are resized", pair.image, rgb.width,
-                                   rgb.height, mask.width, mask.height));
+      odd_sizes[i] = fmt::format("{} is {} x {} but its mask is {} x {}: both are resized", pair.image, rgb.width,
+                                 rgb.height, mask.width, mask.height);
     }
-    if (std::none_of(mask.pixels.begin(), mask.pixels.end(), [](uint8_t level) { return level > kForegroundAbove; }))
-      ++empty_masks;
+    if (std::ranges::none_of(mask.pixels, [](uint8_t level) { return level > kForegroundAbove; })) ++empty_masks;
     if (visit) visit(i, rgb, mask);
   });
-  problems.append_to(set.problems);
-  for (std::string& doubt : std::exchange(set.doubts, {})) set.problems.push_back(std::move(doubt));
-  const size_t most_notes = set.notes.size() + kListedFiles;
-  odd_sizes.append_to(set.notes);
-  if (set.notes.size() > most_notes + 1) {
-    set.notes[most_notes] = fmt::format("{}: {} more pairs differ in size", set.name, set.notes.size() - most_notes);
-    set.notes.resize(most_notes + 1);
-  }
+  for (const Lines& lines : errors) append(set.problems, lines);
+  append(set.problems, std::exchange(set.doubts, {}));
+  std::erase(odd_sizes, "");
+  append(set.notes, shortened(odd_sizes, fmt::format("pairs of {} differ in size", set.name)));
   if (empty_masks > 0) set.notes.push_back(empty_masks_note(set.name, empty_masks, set.pairs.size()));
   require_no_problems(set);
 }

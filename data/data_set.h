@@ -18,25 +18,25 @@ struct Pair {
   std::string name;   // The photo's stem, or the mask's if there is no photo.
   std::string image;  // Empty in a set of masks alone.
   std::string mask;
-  std::shared_ptr<const MaskCoding> coding;  // Null for white on black.
-  int mask_orientation = 1;                  // The photo's EXIF orientation, if the mask must be turned by it too.
+  std::shared_ptr<const MaskCoding> coding = std::make_shared<MaskCoding>();
+  int mask_orientation = 1;  // The photo's EXIF orientation, if the mask must be turned by it too.
 };
 
 // The pair's mask as one channel, upright, with 255 for the foreground.
 Image read_mask(const Pair& pair);
 
-// The three lists of text have a line for each entry.
+// The lists of text have a line for each entry.
 struct DataSet {
   std::string name;
   std::vector<Pair> pairs;            // In the order of their files' stems.
-  std::vector<std::string> problems;  // What makes the set unfit for any use.
+  std::vector<std::string> unpaired;  // Files that lack a partner or share a stem. They make the set unfit for any use.
+  std::vector<std::string> problems;  // Whatever else does so.
   std::vector<std::string> doubts;    // What the user must settle before training on it. It can still be scored.
   std::vector<std::string> notes;     // What the user should be told.
-  size_t unlisted_problems = 0;       // Of many unpaired files, `problems` names only the first.
 };
 
 // Pairs photos with masks by stem, and decides how the masks are read. It fails only if the files cannot be found.
-// Other faults go into `problems`, so that check_data_set reports them together with the unreadable files.
+// Other faults go into the set's lists, so that check_data_set reports them together with the unreadable files.
 DataSet scan_data_set(const std::filesystem::path& folder, const DataLayout& layout = {},
                       Photos photos = Photos::kNeeded);
 
@@ -44,18 +44,18 @@ DataSet scan_data_set(const std::filesystem::path& folder, const DataLayout& lay
 // the sets that need it, and must suit at least one.
 std::vector<DataSet> scan_data_sets(const Paths& folders, const DataLayout& layout, Photos photos = Photos::kNeeded);
 
-// The same for sets that are only scored, beside the training set that `layout` was given for. It may suit none of
-// them, and their doubts are mere notes.
+// Scans the sets on which a training run is scored. `layout` was given for the training set, so it may suit none of
+// them. Their doubts become notes.
 std::vector<DataSet> scan_test_sets(const Paths& folders, const DataLayout& layout);
 
 // The name under which the pairs held out of training are scored. No scanned set gets it.
 constexpr const char* kHeldOut = "(held out)";
 
-// Fails with every line of `problems` and the count of pairs, if there are any.
+// Fails if the set has problems or unpaired files. Of the latter it lists the first twenty, and counts the rest.
 void require_no_problems(const DataSet& set);
 
-// Adds lines about unpaired files to `problems`: the first twenty, and a count of the rest.
-void add_unpaired(DataSet& set, const std::vector<std::string>& lines);
+// Gives what `read` returns. If that fails, it gives an empty image and adds the error's message to `errors`.
+Image try_read(const std::function<Image()>& read, std::vector<std::string>& errors);
 
 // A few empty masks are usual, but the user should know how many there are.
 std::string empty_masks_note(const std::string& set, size_t empty, size_t all);

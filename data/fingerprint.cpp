@@ -17,7 +17,7 @@ uint32_t extended(uint32_t checksum, const auto& items) {
 }
 
 uint32_t checksum_of(const Pair& pair) {
-  const MaskCoding coding = pair.coding ? *pair.coding : MaskCoding{};
+  const MaskCoding& coding = *pair.coding;
   const std::vector<uint32_t> parts{file_checksum(pair.image), file_checksum(pair.mask),
                                     static_cast<uint32_t>(pair.mask_orientation), static_cast<uint32_t>(coding.kind)};
   return extended(extended(extended(0, parts), coding.colours), coding.values);

@@ -14,7 +14,7 @@ using Names = std::vector<std::string>;
 // A usual name, alone or after a prefix as in DUTS-TR-Image.
 bool is_named(const std::string& name, const Names& usual_names) {
   const std::string lower = lower_case(name);
-  return std::any_of(usual_names.begin(), usual_names.end(), [&](const std::string& usual) {
+  return std::ranges::any_of(usual_names, [&](const std::string& usual) {
     return lower == usual || lower.ends_with("-" + usual) || lower.ends_with("_" + usual);
   });
 }
@@ -84,8 +84,8 @@ std::optional<SetFiles> split_folder(const fs::path& folder) {
       (is_mask ? set.masks : set.photos).push_back(file);
     }
     const std::vector<const ImageFile*> masks = match_stems(stems_of(set.photos), set.masks);
-    const size_t pairs = masks.size() - std::count(masks.begin(), masks.end(), nullptr);
-    if (4 * pairs > files.size()) return set;
+    const size_t pairs = masks.size() - std::ranges::count(masks, nullptr);
+    if (4 * pairs > files.size()) return set;  // Most of the files are in a pair.
   }
   return {};
 }
@@ -132,9 +132,8 @@ SetFiles find_set_files(const fs::path& folder, const DataLayout& layout, Photos
     require_no_splits(photo_folder, mask_folder);
     return {root, needs_photos ? list_side(photo_folder) : list_images(photo_folder), list_side(mask_folder)};
   }
-  if (std::optional<SetFiles> shared = find_shared_folder(either.empty() ? folder : either)) {
-    return {root, std::move(shared->photos), std::move(shared->masks)};
-  }
+  const std::optional<SetFiles> shared = find_shared_folder(either.empty() ? folder : either);
+  if (shared) return {root, shared->photos, shared->masks};
   if (!needs_photos && !mask_folder.empty()) return {root, {}, list_side(mask_folder)};
   if (!needs_photos && !list_images(folder).empty()) {
     if (!mask_folders().has(folder)) return {root, {}, list_side(folder)};

@@ -14,9 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool named_as_image(const fs::path& path) {
-  return !path.filename().string().starts_with('.') && has_image_extension(path);
-}
+bool is_hidden(const fs::path& path) { return path.filename().string().starts_with('.'); }
 
 // The endings that all the stems share, from the empty one to the longest. Cutting a number would pair 1 with 10.
 std::vector<std::string> shared_endings(const std::vector<std::string>& stems) {
@@ -24,21 +22,19 @@ std::vector<std::string> shared_endings(const std::vector<std::string>& stems) {
   for (size_t length = 1; !stems.empty() && length < stems[0].size(); ++length) {
     const std::string ending = stems[0].substr(stems[0].size() - length);
     const auto carries_it = [&](const std::string& stem) { return stem.size() > length && stem.ends_with(ending); };
-    if (!std::all_of(stems.begin(), stems.end(), carries_it)) break;
+    if (!std::ranges::all_of(stems, carries_it)) break;
     if (ending[0] < '0' || ending[0] > '9') endings.push_back(ending);
   }
   return endings;
 }
 
 const ImageFile* find_stem(std::span<const ImageFile> files, const std::string& stem) {
-  const auto found =
-      std::partition_point(files.begin(), files.end(), [&](const ImageFile& file) { return file.stem < stem; });
+  const auto found = std::ranges::lower_bound(files, stem, {}, &ImageFile::stem);
   return found != files.end() && found->stem == stem ? &*found : nullptr;
 }
 
 void sort_by_stem(std::vector<ImageFile>& files) {
-  std::sort(files.begin(), files.end(),
-            [](const ImageFile& a, const ImageFile& b) { return std::tie(a.stem, a.path) < std::tie(b.stem, b.path); });
+  std::ranges::sort(files, {}, [](const ImageFile& file) { return std::tie(file.stem, file.path); });
 }
 
 }  // namespace
@@ -49,8 +45,9 @@ std::vector<ImageFile> list_images(const fs::path& folder) {
   if (error) fail("cannot read the folder {}: {}", folder.string(), error.message());
   std::vector<ImageFile> files;
   for (const fs::directory_entry& entry : entries) {
-    if (named_as_image(entry.path()) && !entry.is_directory(error))
-      files.push_back({entry.path().stem(), entry.path()});
+    const fs::path& path = entry;
+    if (!is_hidden(path) && has_image_extension(path) && !entry.is_directory(error))
+      files.push_back({path.stem(), path});
   }
   sort_by_stem(files);
   return files;
@@ -60,10 +57,9 @@ std::vector<std::string> subfolders(const fs::path& root) {
   std::vector<std::string> found;
   std::error_code ignored;
   for (const fs::directory_entry& entry : fs::directory_iterator(root, ignored)) {
-    const std::string name = entry.path().filename();
-    if (entry.is_directory(ignored) && !name.starts_with('.')) found.push_back(entry.path());
+    if (entry.is_directory(ignored) && !is_hidden(entry)) found.push_back(entry.path());
   }
-  std::sort(found.begin(), found.end());
+  std::ranges::sort(found);
   return found;
 }
 
@@ -80,7 +76,7 @@ void keep_one_per_stem(std::vector<ImageFile>& files, std::vector<std::string>& 
 
 std::vector<std::string> stems_of(std::span<const ImageFile> files) {
   std::vector<std::string> stems(files.size());
-  std::transform(files.begin(), files.end(), stems.begin(), [](const ImageFile& file) { return file.stem; });
+  std::ranges::transform(files, stems.begin(), &ImageFile::stem);
   return stems;
 }
 
@@ -90,11 +86,12 @@ std::vector<const ImageFile*> match_stems(const std::vector<std::string>& stems,
   std::vector<const ImageFile*> matches(stems.size());
   for (const std::string& cut : shared_endings(stems)) {
     for (const std::string& added : file_endings) {
-      if (!cut.empty() && !added.empty() && !(starts_a_word(cut) && starts_a_word(added))) continue;  // cat, car
-      std::transform(stems.begin(), stems.end(), matches.begin(), [&](const std::string& stem) {
+      // Two endings must both be whole words, or cat.jpg would be paired with car.png.
+      if (!cut.empty() && !added.empty() && !(starts_a_word(cut) && starts_a_word(added))) continue;
+      std::ranges::transform(stems, matches.begin(), [&](const std::string& stem) {
         return find_stem(files, stem.substr(0, stem.size() - cut.size()) + added);
       });
-      if (std::any_of(matches.begin(), matches.end(), std::identity())) return matches;
+      if (std::ranges::any_of(matches, std::identity())) return matches;
     }
   }
   return matches;
@@ -108,10 +105,8 @@ std::vector<std::string> distinct_names(std::span<const fs::path> folders, const
   for (const char* level : {".", ".."}) {
     std::vector<std::string> names;
     for (const fs::path& folder : folders) names.push_back(folder_name(folder / level));
-    std::set<std::string> seen = {avoided};
-    if (std::all_of(names.begin(), names.end(), [&](const std::string& name) { return seen.insert(name).second; })) {
-      return names;
-    }
+    const std::set<std::string> distinct(names.begin(), names.end());
+    if (distinct.size() == names.size() && !distinct.contains(avoided)) return names;
   }
   return {folders.begin(), folders.end()};
 }

@@ -1,7 +1,9 @@
 #include "fovea/data/mask_survey.h"
 
 #include <algorithm>
+#include <functional>
 #include <regex>
+#include <span>
 
 #include "fovea/base/text.h"
 #include "fovea/base/workers.h"
@@ -17,7 +19,6 @@ constexpr Colour kBlack = {0, 0, 0};
 constexpr int kDark = 31;  // No further than this from black.
 
 using Masks = std::vector<ColourUses>;
-using RankedColours = std::vector<std::pair<Colour, ColourUse>>;
 
 // What the masks say about themselves. The texts are for the set's lists of the same names.
 struct Verdict {
@@ -28,10 +29,9 @@ struct Verdict {
   bool ordinary() const { return coding.kind == kLevels && note.empty() && doubt.empty() && problem.empty(); }
 };
 
-RankedColours most_common(const ColourUses& uses, size_t limit, int64_t ColourUse::*count = &ColourUse::pixels) {
-  RankedColours ranked(uses.begin(), uses.end());
-  std::stable_sort(ranked.begin(), ranked.end(), [&](auto& a, auto& b) { return a.second.*count > b.second.*count; });
-  ranked.resize(std::min(limit, ranked.size()));
+std::vector<std::pair<Colour, ColourUse>> commonest_first(const ColourUses& uses) {
+  std::vector<std::pair<Colour, ColourUse>> ranked(uses.begin(), uses.end());
+  std::ranges::stable_sort(ranked, std::greater(), [](const auto& entry) { return entry.second.pixels; });
   return ranked;
 }
 
@@ -56,7 +56,13 @@ ColourUse total_near(const ColourUses& uses, const Colour& centre, int distance 
 
 ColourUse total(const ColourUses& uses) { return total_near(uses, kBlack, 255); }
 
-// A class or a graded level does, and a soft edge does not.
+bool is_all_near_black(const ColourUses& uses, int distance) {
+  return std::ranges::all_of(uses, [&](const auto& use) { return colour_distance(use.first, kBlack) <= distance; });
+}
+
+int64_t lit_pixels(const ColourUses& uses) { return total(uses).pixels - total_near(uses, kBlack, kDark).pixels; }
+
+// Whether a colour mostly lies in regions, as a class or a graded level does, and not in lines, as a soft edge does.
 bool fills_regions(const ColourUse& use) { return 2 * use.thin_pixels <= use.pixels; }
 
 std::string label_text(const Colour& colour) {
@@ -69,26 +75,30 @@ std::string contents_text(const ColourUses& uses) {
   constexpr size_t kShown = 6;
   const auto all = static_cast<double>(total(uses).pixels);
   std::string text;
-  for (const auto& [colour, use] : most_common(uses, kShown)) {
+  const auto ranked = commonest_first(uses);
+  for (const auto& [colour, use] : std::span(ranked).first(std::min(kShown, ranked.size()))) {
     text += fmt::format("{}{} ({:.0f}%)", text.empty() ? "" : ", ", label_text(colour), 100 * use.pixels / all);
   }
   return fmt::format("the masks hold {}{}", text, uses.size() > kShown ? " and more" : "");
 }
 
-// Unreadable files are left out here. They are reported when the set is checked or scored.
+// An unreadable file gives an empty image here. It is reported when the set is checked or scored.
+Image read_or_skip(const std::function<Image()>& read) {
+  std::vector<std::string> ignored;
+  return try_read(read, ignored);
+}
+
+// The colours of `count` masks, evenly spread through the set.
 Masks survey(const std::vector<Pair>& pairs, size_t count) {
   Masks masks(count);
   for_each_task(count, 0, [&](size_t i) {
-    try {
-      const Image image = read_mask_file(pairs[i * pairs.size() / count].mask).image;
-      for (auto [colour, use] : most_common(count_colours(image), SIZE_MAX)) {
-        if (masks[i].size() >= kExactColours) {
-          for (uint8_t& channel : colour) channel = channel / 64 * 64 + 32;
-          use.thin_pixels = use.pixels;
-        }
-        masks[i][colour] += use;
+    const Image image = read_or_skip([&] { return read_mask_file(pairs[i * pairs.size() / count].mask).image; });
+    for (auto [colour, use] : commonest_first(count_colours(image))) {
+      if (masks[i].size() >= kExactColours) {
+        for (uint8_t& channel : colour) channel = channel / 64 * 64 + 32;
+        use.thin_pixels = use.pixels;
       }
-    } catch (const Error&) {
+      masks[i][colour] += use;
     }
   });
   std::erase_if(masks, [](const ColourUses& mask) { return mask.empty(); });
@@ -106,7 +116,7 @@ ColourUses pooled(const Masks& masks) {
   return all;
 }
 
-size_t count_masks(const Masks& masks, const auto& test) { return std::count_if(masks.begin(), masks.end(), test); }
+size_t count_masks(const Masks& masks, const auto& test) { return std::ranges::count_if(masks, test); }
 
 // Whether most masks that hold the colour `outline` use it only to part their objects from the background.
 bool is_outline(const Masks& masks, const Colour& background, const Colour& outline) {
@@ -115,8 +125,7 @@ bool is_outline(const Masks& masks, const Colour& background, const Colour& outl
       return colour != background && colour_distance(colour, outline) > kColourNoise && fills_regions(use);
     });
     // Around a small object the outline may be the larger of the two, but then only class numbers are believed.
-    const bool numbered =
-        total_near(mask, kBlack, kDark).pixels + total_near(mask, outline).pixels == total(mask).pixels;
+    const bool numbered = lit_pixels(mask) == total_near(mask, outline).pixels;
     return mask.contains(outline) && total_near(mask, background).outline_edges > 0 &&
            objects.outline_edges > 0.75 * objects.edges &&
            objects.pixels * (numbered ? 10 : 1) > mask.at(outline).pixels;
@@ -139,15 +148,14 @@ Verdict judge_levels(const Masks& masks, const ColourUses& all) {
     return {.doubt = "their borders are more white than black. Say which is the object: --foreground white or black"};
   }
 
-  const size_t numbered = count_masks(masks, [](const ColourUses& mask) {
-    return mask.size() > 1 && total_near(mask, kBlack, kSmallLabelsBelow - 1).pixels == total(mask).pixels;
-  });
+  const size_t numbered =
+      count_masks(masks, [](auto& mask) { return mask.size() > 1 && is_all_near_black(mask, kSmallLabelsBelow - 1); });
   if (numbered > 0) {
     return {.note = fmt::format("in {} with no value above {}, all but 0 is foreground; the others are white on black",
                                 counted(numbered, "mask"), kSmallLabelsBelow - 1)};
   }
 
-  const int64_t lit = total(all).pixels - total_near(all, kBlack, kDark).pixels;
+  const int64_t lit = lit_pixels(all);
   std::vector<int> greys;
   for (const auto& [colour, use] : all) {
     if (colour[0] > kDark && colour[0] < 255 - kDark && fills_regions(use) && 50 * use.pixels > lit)
@@ -163,10 +171,11 @@ Verdict judge_levels(const Masks& masks, const ColourUses& all) {
 Verdict judge(const Masks& masks) {
   const ColourUses all = pooled(masks);
   const int64_t border = total(all).border_pixels;
-  if (total_near(all, kBlack).pixels == total(all).pixels) return {};
+  if (is_all_near_black(all, 0)) return {};
   // The background is what fills the borders. Black gets the benefit of the doubt, for objects that fill the frame.
   const bool on_black = 3 * total_near(all, kBlack).border_pixels >= border;
-  const Colour background = on_black ? kBlack : most_common(all, 1, &ColourUse::border_pixels)[0].first;
+  const auto at_border = [](const auto& entry) { return entry.second.border_pixels; };
+  const Colour background = on_black ? kBlack : std::ranges::max_element(all, {}, at_border)->first;
   const auto labels = [&](std::vector<Colour> not_foreground, const std::string& outline = "") -> Verdict {
     return {{kAllBut, std::move(not_foreground)},
             fmt::format("the masks are read as labels: all but the background ({}){} is foreground",
@@ -178,8 +187,8 @@ Verdict judge(const Masks& masks) {
   }
 
   const size_t coloured = count_masks(masks, [](const ColourUses& mask) {
-    const int64_t lit = total(mask).pixels - total_near(mask, kBlack, kDark).pixels;
-    return 10 * total(mask, [](auto& colour, auto&) { return colourfulness(colour) > kColourNoise; }).pixels > lit;
+    const auto is_coloured = [](const Colour& colour, auto&) { return colourfulness(colour) > kColourNoise; };
+    return 10 * total(mask, is_coloured).pixels > lit_pixels(mask);
   });
   // A few greys that stop short of white are classes. Many are the soft edges of a mask that is merely dim.
   const int white_within = all.size() > 16 ? 254 - kForegroundAbove : 15;
@@ -193,9 +202,9 @@ Verdict judge(const Masks& masks) {
     return {.problem = "no one value fills their borders, as a background would"};
   }
   // Black on white may be either way round, and a trimap's classes are not all objects.
-  const bool has_numbers = total(all, [&](const Colour& colour, auto&) {
-                             return colour != background && colour_distance(colour, kBlack) < kSmallLabelsBelow;
-                           }).pixels > 0;
+  const bool has_numbers = std::ranges::any_of(all, [&](const auto& use) {
+    return use.first != background && colour_distance(use.first, kBlack) < kSmallLabelsBelow;
+  });
   if (colourfulness(background) <= kSmallLabelsBelow && has_numbers) {
     return {.problem = fmt::format("their borders are mostly {}, not 0", label_text(background))};
   }
@@ -223,25 +232,20 @@ std::string doubt_about_shares(const Masks& masks, const MaskCoding& coding) {
 
 MaskCoding parse_foreground(const std::string& text) {
   if (text == "white" || text == "black") return {text == "white" ? kLevels : kInverted};
+  const std::string complaint = fmt::format(
+      "foreground must be white, black, or a list of values from 0 to 255 and colours, such as 1,3-5,#ff8000; not '{}'",
+      text);
   MaskCoding coding{kOnly};
   const std::regex item(" *(?:#?([0-9a-fA-F]{6})|([0-9]{1,3})(?:-([0-9]{1,3}))?) *(,|$)");
   std::smatch parts;
   for (std::string rest = text; !rest.empty(); rest = parts.suffix()) {
-    const bool matches = std::regex_search(rest, parts, item, std::regex_constants::match_continuous);
-    if (matches && parts[1].matched) {
-      const int rgb = std::stoi(parts[1], nullptr, 16);
-      coding.colours.push_back(
-          {static_cast<uint8_t>(rgb >> 16), static_cast<uint8_t>(rgb >> 8), static_cast<uint8_t>(rgb)});
+    if (!std::regex_search(rest, parts, item, std::regex_constants::match_continuous)) throw UsageError(complaint);
+    if (parts[1].matched) {
+      coding.colours.push_back(parse_colour(parts.str(1)));
       continue;
     }
-    const int first = matches ? std::stoi(parts[2]) : 0,
-              last = matches ? std::stoi(parts[parts[3].matched ? 3 : 2]) : -1;
-    if (last < first || last > 255) {
-      throw UsageError(
-          fmt::format("foreground must be white, black, or a list of values from 0 to 255 and colours, such as "
-                      "1,3-5,#ff8000; not '{}'",
-                      text));
-    }
+    const int first = std::stoi(parts[2]), last = parts[3].matched ? std::stoi(parts[3]) : first;
+    if (last < first || last > 255) throw UsageError(complaint);
     for (int value = first; value <= last; ++value) coding.values.push_back(value);
   }
   return coding;
@@ -249,18 +253,15 @@ MaskCoding parse_foreground(const std::string& text) {
 
 // A mistyped label would otherwise give a set with no foreground at all.
 bool marks_anything(const std::vector<Pair>& pairs, const MaskCoding& coding) {
-  return std::any_of(pairs.begin(), pairs.end(), [&](const Pair& pair) {
-    try {
-      const Image mask = foreground_of(read_mask_file(pair.mask), coding);
-      return *std::max_element(mask.pixels.begin(), mask.pixels.end()) > 0;
-    } catch (const Error&) {
-      return false;
-    }
+  return std::ranges::any_of(pairs, [&](const Pair& pair) {
+    const Image mask = read_or_skip([&] { return foreground_of(read_mask_file(pair.mask), coding); });
+    return std::ranges::count(mask.pixels, 255) > 0;
   });
 }
 
+// Judges by `count` of the masks, and by all of them unless those are ordinary.
 Verdict judge_set(const std::vector<Pair>& pairs, size_t count) {
-  const Masks masks = survey(pairs, count);
+  const Masks masks = survey(pairs, std::min(count, pairs.size()));
   Verdict verdict = judge(masks);
   if (verdict.doubt.empty() && verdict.problem.empty()) verdict.doubt = doubt_about_shares(masks, verdict.coding);
   if (!verdict.ordinary() && count < pairs.size()) return judge_set(pairs, pairs.size());
@@ -285,15 +286,15 @@ void record(const Verdict& verdict, DataSet& set) {
 
 void choose_mask_codings(std::vector<DataSet>& sets, const std::string& foreground, bool must_apply) {
   const MaskCoding named = parse_foreground(foreground);
-  std::vector<Verdict> verdicts;
-  verdicts.reserve(sets.size());
-  for (const DataSet& set : sets) verdicts.push_back(judge_set(set.pairs, std::min(kSampledMasks, set.pairs.size())));
-  // Values may pick among graded levels, but no set that has a black background is black on white.
+  std::vector<Verdict> verdicts(sets.size());
+  for (size_t i = 0; i < sets.size(); ++i) verdicts[i] = judge_set(sets[i].pairs, kSampledMasks);
+  // A list of values may be meant for graded levels too, so it spares only ordinary sets. "black" spares every set
+  // whose background is black.
   const auto is_spared = [&](const Verdict& found) {
     return named.kind == kOnly ? found.ordinary()
                                : named.kind == kInverted && found.coding.kind == kLevels && found.problem.empty();
   };
-  const bool spares = !must_apply || !std::all_of(verdicts.begin(), verdicts.end(), is_spared);
+  const bool spares = !must_apply || !std::ranges::all_of(verdicts, is_spared);
   for (size_t i = 0; i < sets.size(); ++i) {
     Verdict& verdict = verdicts[i];
     if (!foreground.empty() && spares && is_spared(verdict)) {

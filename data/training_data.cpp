@@ -23,7 +23,7 @@ TrainingData::TrainingData(DataSet set, const TrainingDataOptions& options)
   check_data_set(set_, options_.threads, [&](size_t i, const Image& rgb, const Image& mask) {
     const Image planes = planes_of(rgb, mask);
     checksums_[i] = checksum(planes);
-    if (cache_) std::copy(planes.pixels.begin(), planes.pixels.end(), &cache_[i * pair_bytes()]);
+    if (cache_) std::ranges::copy(planes.pixels, &cache_[i * pair_bytes()]);
   });
   fingerprint_ = fovea::fingerprint(set_);
 }
@@ -33,31 +33,22 @@ uint32_t TrainingData::pixel_checksum() const {
 }
 
 void TrainingData::prefetch(std::span<const int64_t> indices) {
-  if (cache_) return;
-  std::vector<int64_t> kept(indices.begin(), indices.end());
-  prefetched_.push_back({kept, std::async(std::launch::async, [this, kept] { return decode(kept); })});
+  const std::vector<int64_t> kept(indices.begin(), indices.end());
+  if (streamed()) prefetched_.emplace(kept, std::async(std::launch::async, [this, kept] { return decode(kept); }));
 }
 
 void TrainingData::read(std::span<const int64_t> indices, std::span<uint8_t> batch) {
   if (batch.size() != indices.size() * pair_bytes()) {
     fail("a batch of {} pairs takes {} bytes, not {}", indices.size(), indices.size() * pair_bytes(), batch.size());
   }
-  if (cache_) {
-    for (size_t i = 0; i < indices.size(); ++i) {
-      std::copy_n(&cache_[checked(indices[i]) * pair_bytes()], pair_bytes(), &batch[i * pair_bytes()]);
-    }
+  if (streamed()) {
+    const auto announced = prefetched_.extract(std::vector(indices.begin(), indices.end()));
+    std::ranges::copy(announced ? announced.mapped().get() : decode(indices), batch.begin());
     return;
   }
-  const auto announced = std::find_if(prefetched_.begin(), prefetched_.end(), [&](const Prefetched& waiting) {
-    return std::equal(indices.begin(), indices.end(), waiting.indices.begin(), waiting.indices.end());
-  });
-  std::future<std::vector<uint8_t>> decoded;
-  if (announced != prefetched_.end()) {
-    decoded = std::move(announced->bytes);
-    prefetched_.erase(prefetched_.begin(), announced + 1);  // Those announced earlier were skipped.
+  for (size_t i = 0; i < indices.size(); ++i) {
+    std::copy_n(&cache_[checked(indices[i]) * pair_bytes()], pair_bytes(), &batch[i * pair_bytes()]);
   }
-  const std::vector<uint8_t> bytes = decoded.valid() ? decoded.get() : decode(indices);
-  std::copy(bytes.begin(), bytes.end(), batch.begin());
 }
 
 int64_t TrainingData::checked(int64_t index) const {
@@ -75,7 +66,7 @@ std::vector<uint8_t> TrainingData::decode(std::span<const int64_t> indices) cons
     const Pair& pair = set_.pairs[checked(indices[i])];
     const Image planes = planes_of(to_rgb(read_image(pair.image)), read_mask(pair));
     if (checksum(planes) != checksums_[indices[i]]) fail("{} or its mask has changed since training began", pair.image);
-    std::copy(planes.pixels.begin(), planes.pixels.end(), &bytes[i * pair_bytes()]);
+    std::ranges::copy(planes.pixels, &bytes[i * pair_bytes()]);
   });
   return bytes;
 }

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
 #include <future>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -30,30 +30,21 @@ class TrainingData {
   const DataSet& set() const { return set_; }
   int64_t count() const { return static_cast<int64_t>(set_.pairs.size()); }
   int64_t pair_bytes() const { return int64_t{4} * options_.size * options_.size; }
+  bool streamed() const { return !cache_; }
 
   // See fingerprint.h.
   const std::string& fingerprint() const { return fingerprint_; }
   // Of the decoded pairs. Checkpoints of format version 1 hold this in place of a checksum of the files.
   uint32_t pixel_checksum() const;
 
-  // All pairs, [count, size, size, 4]; empty when the set is streamed.
-  std::span<const uint8_t> cache() const {
-    return {cache_.get(), cache_ ? static_cast<size_t>(count() * pair_bytes()) : 0};
-  }
-
-  // Announces a batch that `read` will be asked for, so that worker threads decode it meanwhile. Announce batches in
-  // the order of their reading. With a cache it does nothing.
+  // Announces a batch that `read` will be asked for, so that worker threads decode it meanwhile. It does nothing unless
+  // the set is streamed.
   void prefetch(std::span<const int64_t> indices);
 
   // Fills `batch`, [indices.size(), size, size, 4].
   void read(std::span<const int64_t> indices, std::span<uint8_t> batch);
 
  private:
-  struct Prefetched {
-    std::vector<int64_t> indices;
-    std::future<std::vector<uint8_t>> bytes;
-  };
-
   int64_t checked(int64_t index) const;
   Image planes_of(const Image& rgb, const Image& mask) const;
   std::vector<uint8_t> decode(std::span<const int64_t> indices) const;
@@ -63,7 +54,8 @@ class TrainingData {
   std::unique_ptr<uint8_t[]> cache_;
   std::vector<uint32_t> checksums_;
   std::string fingerprint_;
-  std::deque<Prefetched> prefetched_;  // Last, so that its threads end before what they read is destroyed.
+  // By the batch's indices. It comes last, so that its threads end before what they read is destroyed.
+  std::multimap<std::vector<int64_t>, std::future<std::vector<uint8_t>>> prefetched_;
 };
 
 }  // namespace fovea

@@ -1,6 +1,7 @@
 #include "fovea/metrics/evaluation.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <deque>
 #include <map>
@@ -8,7 +9,6 @@
 #include "fovea/base/error.h"
 #include "fovea/base/text.h"
 #include "fovea/base/workers.h"
-#include "fovea/data/findings.h"
 #include "fovea/data/image/image_file.h"
 #include "fovea/data/listing.h"
 
@@ -18,15 +18,8 @@ namespace {
 // Steps of 1.5e-11, with room for 60 million images.
 constexpr double kFixedPointOne = int64_t{1} << 36;
 
-// Visits every number of a measurement with its position.
-void for_each_number(Measurement& measurement, const auto& visit) {
-  size_t position = 0;
-  for (const Measure& measure : kMeasures) visit(position++, measurement.scores.*measure.value);
-  Curves& curves = measurement.curves;
-  for (Curve* curve : {&curves.precision, &curves.recall, &curves.false_positive_rate, &curves.f, &curves.e}) {
-    for (double& value : *curve) visit(position++, value);
-  }
-}
+// A Measurement consists of doubles alone.
+using Numbers = std::array<double, sizeof(Measurement) / sizeof(double)>;
 
 // One method's maps of one set.
 struct MapFiles {
@@ -34,21 +27,19 @@ struct MapFiles {
   size_t without_mask = 0;
 };
 
-// Reports the masks that have no map to `faults`.
-MapFiles list_maps(const std::filesystem::path& folder, const DataSet& set, DataSet& faults) {
+// Adds the masks that have no map to the set's unpaired files.
+MapFiles list_maps(const std::filesystem::path& folder, DataSet& set) {
   std::vector<ImageFile> files = list_images(folder);
   if (files.empty()) fail("{} holds no maps", folder.string());
-  std::vector<std::string> unpaired, names(set.pairs.size());
-  keep_one_per_stem(files, unpaired);
-  std::transform(set.pairs.begin(), set.pairs.end(), names.begin(), [](const Pair& pair) { return pair.name; });
+  keep_one_per_stem(files, set.unpaired);
+  std::vector<std::string> names(set.pairs.size());
+  std::ranges::transform(set.pairs, names.begin(), &Pair::name);
   const std::vector<const ImageFile*> matches = match_stems(names, files);
   MapFiles maps;
   for (size_t i = 0; i < matches.size(); ++i) {
     if (matches[i] != nullptr) maps.by_pair_name[names[i]] = matches[i]->path;
-    if (matches[i] == nullptr)
-      unpaired.push_back(fmt::format("{}: no map for it in {}", set.pairs[i].mask, folder.string()));
+    if (matches[i] == nullptr) set.unpaired.push_back(set.pairs[i].mask + ": no map for it in " + folder.string());
   }
-  add_unpaired(faults, unpaired);
   maps.without_mask = files.size() - maps.by_pair_name.size();
   return maps;
 }
@@ -59,10 +50,8 @@ Image read_map(const std::string& path, const Pair& pair, const Image& mask) {
   Image map = read_mask(path);
   if (map.width == mask.height && map.height == mask.width && !map.same_size(mask) &&
       (pair.image.empty() || stored_orientation(pair.image) != 1)) {
-    fail(
-        "{} is {} x {}, and its mask lies across it. Give the set's photos with --data, and if need be "
-        "--masks-drawn-on",
-        path, map.width, map.height);
+    fail("{} is {} x {}, and its mask lies across it. Give the set's photos with --data, and maybe --masks-drawn-on",
+         path, map.width, map.height);
   }
   return map;
 }
@@ -70,9 +59,7 @@ Image read_map(const std::string& path, const Pair& pair, const Image& mask) {
 }  // namespace
 
 Evaluator::Evaluator(std::string method, const DataSet& set)
-    : evaluation_{.method = std::move(method), .dataset = set.name},
-      added_(set.pairs.size()),
-      sums_(sizeof(Measurement) / sizeof(double)) {
+    : evaluation_{.method = std::move(method), .dataset = set.name}, added_(set.pairs.size()) {
   require_no_problems(set);
   if (set.pairs.empty()) fail("the data set {} has no pairs to score", set.name);
   evaluation_.images.reserve(set.pairs.size());
@@ -83,30 +70,31 @@ void Evaluator::add(size_t index, const Image& map) { add(index, map, read_mask(
 
 void Evaluator::add(size_t index, const Image& map, const Image& mask) {
   const bool fits = map.same_size(mask);
-  Measurement measured = fits ? measure(map, mask) : measure(resize(map, mask.width, mask.height), mask);
+  const Measurement measured = fits ? measure(map, mask) : measure(resize(map, mask.width, mask.height), mask);
   const std::scoped_lock lock(mutex_);
   ImageScores& image = evaluation_.images.at(index);
   if (added_[index]) fail("{} was scored twice", image.pair.name);
   added_[index] = true;
   image.scores = measured.scores;
   resized_ += fits ? 0 : 1;
-  for_each_number(measured, [&](size_t i, double value) { sums_[i] += std::llrint(value * kFixedPointOne); });
+  const auto numbers = std::bit_cast<Numbers>(measured);
+  for (size_t i = 0; i < numbers.size(); ++i) sums_[i] += std::llrint(numbers[i] * kFixedPointOne);
 }
 
 Evaluation Evaluator::finish() {
   const size_t count = added_.size();
-  if (const size_t left_out = std::find(added_.begin(), added_.end(), false) - added_.begin(); left_out < count) {
+  if (const size_t left_out = std::ranges::find(added_, false) - added_.begin(); left_out < count) {
     fail("{} was not scored", evaluation_.images[left_out].pair.mask);
   }
-  Measurement mean;
-  for_each_number(mean, [&](size_t i, double& value) { value = sums_[i] / kFixedPointOne / count; });
+  Numbers means;
+  for (size_t i = 0; i < means.size(); ++i) means[i] = sums_[i] / kFixedPointOne / count;
+  auto mean = std::bit_cast<Measurement>(means);
   summarise_curves(mean);
   Evaluation evaluation = std::move(evaluation_);
   evaluation.scores = mean.scores;
   evaluation.curves = mean.curves;
   // Threshold 0 predicts every pixel, so only an empty mask has no F at all.
-  const size_t empty = std::count_if(evaluation.images.begin(), evaluation.images.end(),
-                                     [](const ImageScores& image) { return image.scores.max_f == 0; });
+  const size_t empty = std::ranges::count(evaluation.images, 0.0, [](auto& image) { return image.scores.max_f; });
   if (empty > 0) evaluation.notes.push_back(empty_masks_note(evaluation.dataset, empty, count));
   if (resized_ > 0) {
     evaluation.notes.push_back(fmt::format("{} on {}: resized {} of {} to the mask's size", evaluation.method,
@@ -122,22 +110,22 @@ std::vector<Evaluation> evaluate_maps(std::span<const MapFolder> methods, const 
   std::vector<MapFiles> files;
   std::deque<Evaluator> evaluators;
   for (const MapFolder& method : methods) {
-    files.push_back(list_maps(method.folder, set, faults));
+    files.push_back(list_maps(method.folder, faults));
     evaluators.emplace_back(method.name, sound);
   }
 
-  Findings unreadable;
+  std::vector<std::vector<std::string>> errors(set.pairs.size());
   for_each_task(set.pairs.size(), threads, [&](size_t i) {
     const Pair& pair = set.pairs[i];
-    const Image mask = unreadable.attempt(i, [&] { return read_mask(pair); });
+    const Image mask = try_read([&] { return read_mask(pair); }, errors[i]);
     for (size_t m = 0; m < files.size(); ++m) {
       const auto file = files[m].by_pair_name.find(pair.name);
       if (file == files[m].by_pair_name.end()) continue;
-      const Image map = unreadable.attempt(i, [&] { return read_map(file->second, pair, mask); });
+      const Image map = try_read([&] { return read_map(file->second, pair, mask); }, errors[i]);
       if (!map.empty() && !mask.empty()) evaluators[m].add(i, map, mask);
     }
   });
-  unreadable.append_to(faults.problems);
+  for (const auto& lines : errors) faults.problems.insert(faults.problems.end(), lines.begin(), lines.end());
   require_no_problems(faults);
 
   std::vector<Evaluation> evaluations;
@@ -147,9 +135,7 @@ std::vector<Evaluation> evaluate_maps(std::span<const MapFolder> methods, const 
       evaluation.notes.push_back(fmt::format("{} on {}: left out {} without a mask", evaluation.method, set.name,
                                              counted(files[m].without_mask, "map")));
     }
-    evaluation.map_of = [maps = std::move(files[m].by_pair_name)](const Pair& pair) {
-      return read_mask(maps.at(pair.name));
-    };
+    evaluation.map_of = [maps = files[m].by_pair_name](const Pair& pair) { return read_mask(maps.at(pair.name)); };
   }
   return evaluations;
 }

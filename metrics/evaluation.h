@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <mutex>
@@ -53,7 +55,8 @@ class Evaluator {
   Evaluation evaluation_;
   std::mutex mutex_;
   std::vector<bool> added_;
-  std::vector<int64_t> sums_;  // In fixed point, where addition does not depend on its order.
+  // Of each number in a Measurement. They are in fixed point, where addition does not depend on its order.
+  std::array<int64_t, sizeof(Measurement) / sizeof(double)> sums_{};
   int64_t resized_ = 0;
 };
 

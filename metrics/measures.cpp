@@ -233,9 +233,9 @@ Measurement measure(const Image& map, const Image& mask) {
 void summarise_curves(Measurement& measurement) {
   const Curves& curves = measurement.curves;
   Scores& scores = measurement.scores;
-  scores.max_f = *std::max_element(curves.f.begin(), curves.f.end());
+  scores.max_f = *std::ranges::max_element(curves.f);
   scores.mean_f = mean_of(curves.f);
-  scores.max_e = *std::max_element(curves.e.begin(), curves.e.end());
+  scores.max_e = *std::ranges::max_element(curves.e);
   scores.mean_e = mean_of(curves.e);
   scores.max_f_of_means = scores.auc = 0;
   double last_rate = 0, last_recall = 0;  // The ROC curve starts at the origin.
@@ -248,7 +248,7 @@ void summarise_curves(Measurement& measurement) {
 }
 
 const Measure& find_measure(std::string key) {
-  std::replace(key.begin(), key.end(), '-', '_');
+  std::ranges::replace(key, '-', '_');
   std::string keys;
   for (const Measure& measure : kMeasures) {
     if (measure.key == key) return measure;

@@ -51,13 +51,11 @@ Plot score_plot(const History& history, int64_t steps_per_epoch, const char* tit
 }
 
 Table scores_table(const History& history, int64_t steps_per_epoch) {
-  Table table{.columns = {{"dataset"}, {"epoch", {}, 0}, {"step", {}, 0}}, .group_column = 0};
-  for (const Column& column : score_columns()) table.columns.push_back(column);
+  Table table{.columns = score_columns({{"dataset"}, {"epoch", {}, 0}, {"step", {}, 0}}), .group_column = 0};
   for (const auto& [set, rows] : history.scores) {
     for (const auto& [step, scores] : rows) {
       const int64_t epoch = (step - 1) / steps_per_epoch + 1;
-      table.rows.push_back({set, static_cast<double>(epoch), static_cast<double>(step)});
-      for (const Cell& cell : score_cells(scores)) table.rows.back().push_back(cell);
+      table.rows.push_back(score_cells({set, static_cast<double>(epoch), static_cast<double>(step)}, scores));
     }
   }
   return table;

@@ -65,8 +65,8 @@ DataSet scan_training_sets(const TrainOptions& options) {
   for (const DataSet& set : scan_data_sets(options.data, options.layout)) {
     all.name += (all.name.empty() ? "" : " + ") + set.name;
     append(all.pairs, set.pairs);
-    for (const auto lines : {&DataSet::problems, &DataSet::doubts, &DataSet::notes}) append(all.*lines, set.*lines);
-    all.unlisted_problems += set.unlisted_problems;
+    for (const auto lines : {&DataSet::unpaired, &DataSet::problems, &DataSet::doubts, &DataSet::notes})
+      append(all.*lines, set.*lines);
   }
   return all;
 }
@@ -265,12 +265,8 @@ TrainResult train_network(TrainOptions options, const NetworkMaker& make) {
 }  // namespace
 
 Table TrainResult::table() const {
-  Table table{.columns = {{"dataset"}}, .group_column = 0};
-  for (const Column& column : score_columns()) table.columns.push_back(column);
-  for (const SetScores& set : scores) {
-    table.rows.push_back({set.dataset});
-    for (const Cell& cell : score_cells(set.scores)) table.rows.back().push_back(cell);
-  }
+  Table table{.columns = score_columns({{"dataset"}}), .group_column = 0};
+  for (const SetScores& set : scores) table.rows.push_back(score_cells({set.dataset}, set.scores));
   return table;
 }
 

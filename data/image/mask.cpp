@@ -2,10 +2,9 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <cstring>
 
 #include "fovea/base/file.h"
-#include "fovea/data/image/image_file.h"
+#include "fovea/data/image/codecs/codecs.h"
 
 namespace fovea {
 namespace {
@@ -31,13 +30,12 @@ std::vector<Colour> png_palette(const std::filesystem::path& path) {
   if (!bytes.starts_with("\x89PNG") || bytes.at(kColourTypeAt) != 3) return {};
   // A chunk is its data's length, its type, the data and a checksum.
   for (size_t at = 8, length = 0; at + 8 <= bytes.size(); at += length + 12) {
-    length = 0;
-    for (const char byte : bytes.substr(at, 4)) length = length << 8 | static_cast<uint8_t>(byte);
+    length = codecs::big_endian(bytes, at, 4);
     if (bytes.substr(at + 4, 4) != "PLTE") continue;
     const std::string_view data = bytes.substr(at + 8, length);
     std::vector<Colour> palette(data.size() / 3);
     for (size_t i = 0; i < 3 * palette.size(); ++i) palette[i / 3][i % 3] = data[i];
-    if (std::any_of(palette.begin(), palette.end(), colourfulness)) return palette;
+    if (std::ranges::any_of(palette, colourfulness)) return palette;
   }
   return {};
 }
@@ -94,11 +92,10 @@ Image from_labels(const MaskFile& file, const MaskCoding& coding) {
 
 // Sets that were gathered from several tools have a few masks of 0 and 1, or of dark red, among their white ones.
 bool is_stray_label_mask(const MaskFile& file, const Image& grey) {
-  const uint8_t peak = *std::max_element(grey.pixels.begin(), grey.pixels.end());
+  const uint8_t peak = std::ranges::max(grey.pixels);
   if (peak > kForegroundAbove || file.lossy) return false;
-  const ColourUses uses = count_colours(file.image);
-  return peak < kSmallLabelsBelow ||
-         std::any_of(uses.begin(), uses.end(), [](const auto& use) { return colourfulness(use.first) > kColourNoise; });
+  const auto is_coloured = [](const auto& use) { return colourfulness(use.first) > kColourNoise; };
+  return peak < kSmallLabelsBelow || std::ranges::any_of(count_colours(file.image), is_coloured);
 }
 
 }  // namespace
@@ -109,7 +106,7 @@ MaskFile read_mask_file(const std::filesystem::path& path) {
   if (image.has_alpha()) {
     // Editors add an opaque alpha channel to ordinary masks; only one that hides something marks a cut-out.
     Image alpha = channel_of(image, image.channels - 1);
-    if (*std::min_element(alpha.pixels.begin(), alpha.pixels.end()) <= kForegroundAbove) {
+    if (std::ranges::min(alpha.pixels) <= kForegroundAbove) {
       if (const Image grey = to_grey(image); is_painted_mask(grey, alpha)) {
         for (size_t i = 0; i < grey.area(); ++i) alpha.pixels[i] = (alpha.pixels[i] * grey.pixels[i] + 127) / 255;
       }

@@ -28,10 +28,14 @@ std::string escape_xml(std::string_view text) {
   });
 }
 
+bool is_formula(std::string_view field) {
+  const size_t first = field.find_first_not_of(' ');
+  return first != std::string_view::npos && among("=+-@", field[first]);
+}
+
 std::string escape_csv(std::string_view text) {
   std::string field = replace_each(text, [](char letter) { return std::string(letter == '"' ? 2 : 1, letter); });
-  const size_t first = field.find_first_not_of(' ');
-  if (first != std::string::npos && among("=+-@", field[first])) field.insert(0, 1, '\'');
+  if (is_formula(field)) field.insert(0, 1, '\'');
   return field.find_first_of(",;\"") == std::string::npos ? field : '"' + field + '"';
 }
 

@@ -12,4 +12,7 @@ std::string escape_csv(std::string_view text);  // A field that no spreadsheet t
 std::string escape_markdown(std::string_view text);
 std::string escape_latex(std::string_view text);
 
+// Whether a spreadsheet would run this field of a CSV file. escape_csv puts an apostrophe before such a one.
+bool is_formula(std::string_view field);
+
 }  // namespace fovea

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <numeric>
 
 #include "fovea/base/error.h"
 
@@ -22,11 +21,10 @@ Colour heat(double share) {
   return colour;
 }
 
-int zoom_for(std::span<const float> features, int height, int width, int channels, int side) {
+void check_shape(std::span<const float> features, int height, int width, int channels) {
   if (height < 1 || width < 1 || channels < 1 || features.size() != static_cast<size_t>(height) * width * channels) {
     fail("{} values are no feature map of [{}, {}, {}]", features.size(), height, width, channels);
   }
-  return std::max(1, side / std::max(height, width));
 }
 
 // Each value becomes a square, so that the map's own resolution shows. One that is not finite is green.
@@ -41,8 +39,7 @@ void paint(const std::vector<double>& plane, int width, int zoom, Image& picture
     const Colour colour =
         std::isfinite(plane[i]) ? heat(high > low ? (plane[i] - low) / (high - low) : 0) : Colour{0, 255, 0};
     for (int k = 0; k < zoom * zoom; ++k) {
-      std::copy(colour.begin(), colour.end(),
-                picture.at(left + i % width * zoom + k % zoom, top + i / width * zoom + k / zoom));
+      std::ranges::copy(colour, picture.at(left + i % width * zoom + k % zoom, top + i / width * zoom + k / zoom));
     }
   }
 }
@@ -50,20 +47,16 @@ void paint(const std::vector<double>& plane, int width, int zoom, Image& picture
 }  // namespace
 
 Image feature_picture(std::span<const float> features, int height, int width, int channels, int side) {
-  const int zoom = zoom_for(features, height, width, channels, side);
-  std::vector<double> sums(features.size() / channels);
-  for (size_t i = 0; i < sums.size(); ++i) {
-    const std::span<const float> pixel = features.subspan(i * channels, channels);
-    sums[i] = std::accumulate(pixel.begin(), pixel.end(), 0.0);
-  }
-  Image picture(width * zoom, height * zoom, 3);
-  paint(sums, width, zoom, picture, 0, 0);
-  return picture;
+  check_shape(features, height, width, channels);
+  std::vector<float> means(features.size() / channels);
+  for (size_t i = 0; i < features.size(); ++i) means[i / channels] += features[i] / channels;
+  return channel_grid(means, height, width, 1, 1, side);
 }
 
 Image channel_grid(std::span<const float> features, int height, int width, int channels, int limit, int side) {
   constexpr int kGap = 2;
-  const int zoom = zoom_for(features, height, width, channels, side), count = std::clamp(limit, 1, channels);
+  check_shape(features, height, width, channels);
+  const int zoom = std::max(1, side / std::max(height, width)), count = std::clamp(limit, 1, channels);
   const int columns = static_cast<int>(std::ceil(std::sqrt(count))), rows = (count + columns - 1) / columns;
   const int across = width * zoom + kGap, down = height * zoom + kGap;
   Image grid(columns * across - kGap, rows * down - kGap, 3, 255);

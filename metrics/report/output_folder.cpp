@@ -52,10 +52,8 @@ bool is_own(const fs::path& path, const std::string& extension, const std::strin
 
 void require_replaceable(const fs::path& path, const std::string& extension, const std::string& title) {
   if (fs::exists(fs::symlink_status(path)) && !is_own(path, extension, title)) {
-    fail(
-        "{} would be replaced, but it was edited, or is another kind of report, or is not from Fovea: move it, or "
-        "write elsewhere",
-        path.string());
+    fail("{} would be replaced, but is edited, another kind of report or not from Fovea: move it, or write elsewhere",
+         path.string());
   }
   if (path.has_parent_path()) fs::create_directories(path.parent_path());
 }

@@ -47,24 +47,20 @@ class Scale {
 
   double operator()(double value) const { return from_ + (value - low_) / (high_ - low_) * (to_ - from_); }
 
+  // Up to seven multiples of 1, 2 or 5 times a power of ten.
   std::vector<double> ticks() const {
     const double span = high_ - low_;
     if (!std::isfinite(span)) return {};
-    return multiples(low_, high_, whole_ && span > 1.5);
-  }
-
- private:
-  // Up to seven multiples of 1, 2 or 5 times a power of ten.
-  static std::vector<double> multiples(double low, double high, bool whole) {
-    const double least = std::max((high - low) / 6.5, whole ? 1.0 : 0.0);
+    const double least = std::max(span / 6.5, whole_ && span > 1.5 ? 1.0 : 0.0);
     const double power = std::pow(10, std::floor(std::log10(least))), digit = least / power;
     const double step = power * (digit <= 1 ? 1 : digit <= 2 ? 2 : digit <= 5 ? 5 : 10);
-    const double first = std::ceil(low / step - 1e-9);
+    const double first = std::ceil(low_ / step - 1e-9);
     std::vector<double> values;
-    for (int i = 0; i < 8 && first + i <= high / step + 1e-9; ++i) values.push_back((first + i) * step);
+    for (int i = 0; i < 8 && first + i <= high_ / step + 1e-9; ++i) values.push_back((first + i) * step);
     return values;
   }
 
+ private:
   double from_, to_;
   double low_ = std::numeric_limits<double>::infinity(), high_ = -low_;
   bool whole_ = true;  // Steps and epochs get no ticks between them.

@@ -14,9 +14,8 @@ namespace {
 constexpr size_t kWorstCases = 6, kOtherCases = 5;
 
 bool same_data_set(const Evaluation& a, const Evaluation& b) {
-  return a.dataset == b.dataset &&
-         std::equal(a.images.begin(), a.images.end(), b.images.begin(), b.images.end(),
-                    [](const ImageScores& x, const ImageScores& y) { return x.pair.mask == y.pair.mask; });
+  const auto same_mask = [](const ImageScores& x, const ImageScores& y) { return x.pair.mask == y.pair.mask; };
+  return a.dataset == b.dataset && std::ranges::equal(a.images, b.images, same_mask);
 }
 
 // From the worst to the best, by the methods' mean S-measure.
@@ -27,15 +26,13 @@ std::vector<size_t> rank_images(const Comparison& methods) {
   }
   std::vector<size_t> order(totals.size());
   std::iota(order.begin(), order.end(), 0);
-  std::sort(order.begin(), order.end(),
-            [&](size_t a, size_t b) { return std::pair(totals[a], a) < std::pair(totals[b], b); });
+  std::ranges::stable_sort(order, {}, [&](size_t i) { return totals[i]; });
   return order;
 }
 
 void add_cases(Page& page, const Comparison& methods, std::span<const size_t> cases) {
   const Evaluation& first = *methods[0];
-  const bool photos =
-      std::any_of(cases.begin(), cases.end(), [&](size_t i) { return !first.images[i].pair.image.empty(); });
+  const bool photos = std::ranges::any_of(cases, [&](size_t i) { return !first.images[i].pair.image.empty(); });
   std::vector<std::string> titles = {"Mask"};
   if (photos) titles.insert(titles.begin(), "Photo");
   for (const Evaluation* method : methods) titles.push_back(method->method);
@@ -86,8 +83,8 @@ void add_data_set(Page& page, const Comparison& methods) {
 std::vector<Comparison> by_data_set(std::span<const Evaluation> evaluations) {
   std::vector<Comparison> groups;
   for (const Evaluation& evaluation : evaluations) {
-    const auto group = std::find_if(groups.begin(), groups.end(),
-                                    [&](const Comparison& methods) { return same_data_set(*methods[0], evaluation); });
+    const auto group =
+        std::ranges::find_if(groups, [&](auto& methods) { return same_data_set(*methods[0], evaluation); });
     (group == groups.end() ? groups.emplace_back() : *group).push_back(&evaluation);
   }
   return groups;
@@ -120,7 +117,7 @@ std::vector<std::string> distinct_notes(std::span<const Evaluation> evaluations)
   std::vector<std::string> notes;
   for (const Evaluation& evaluation : evaluations) {
     for (const std::string& note : evaluation.notes) {
-      if (std::find(notes.begin(), notes.end(), note) == notes.end()) notes.push_back(note);
+      if (std::ranges::find(notes, note) == notes.end()) notes.push_back(note);
     }
   }
   return notes;

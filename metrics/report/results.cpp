@@ -1,6 +1,7 @@
 #include "fovea/metrics/report/results.h"
 
 #include <algorithm>
+#include <iterator>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <set>
@@ -49,7 +50,7 @@ std::vector<std::string> plot_files(const std::vector<std::string>& datasets) {
   std::set<std::string> taken;
   for (const std::string& dataset : datasets) {
     std::string name = printable(dataset);
-    std::replace(name.begin(), name.end(), '/', '_');
+    std::ranges::replace(name, '/', '_');
     std::string prefix = name;
     for (int copy = 2; !taken.insert(prefix).second; ++copy) prefix = fmt::format("{}-{}", name, copy);
     for (const char* plot : kPlotNames) files.push_back(fmt::format("{}-{}.svg", prefix, plot));
@@ -70,9 +71,7 @@ void remove_earlier_plots(const OutputFolder& folder) {
 // Adds the checkpoints' speed and cost. The table's rows must be those of `evaluations`.
 void add_costs(Table& table, const Comparison& evaluations, const std::string& group = {}) {
   const auto add_if_known = [&](const Column& column, std::optional<double> Evaluation::*figure, double unit) {
-    if (std::none_of(evaluations.begin(), evaluations.end(),
-                     [&](const Evaluation* e) { return (e->*figure).has_value(); }))
-      return;
+    if (std::ranges::none_of(evaluations, [&](const Evaluation* one) { return (one->*figure).has_value(); })) return;
     table.columns.push_back(column);
     for (size_t r = 0; r < evaluations.size(); ++r) {
       const std::optional<double>& value = evaluations[r]->*figure;
@@ -96,28 +95,24 @@ Table comparison_table(std::span<const Evaluation> evaluations, std::span<const 
     if (!sets_of.contains(evaluation.method)) firsts.push_back(&evaluation);
     std::string set = evaluation.dataset;
     while (!sets_of[evaluation.method].insert(set).second) set += '+';  // Two sets may have one name.
-    rows.push_back({evaluation.method, set, score_cells(evaluation.scores, all_if_none(measures))});
+    rows.push_back({evaluation.method, set, score_cells({}, evaluation.scores, all_if_none(measures))});
   }
   Table table = paper_table(rows, all_if_none(measures));
   if (measures.empty()) add_costs(table, firsts, "Speed and cost");
-  const auto place = [&](const std::vector<Cell>& row) {
-    return std::find(methods.begin(), methods.end(), row[0].text);
-  };
-  std::stable_sort(table.rows.begin(), table.rows.end(), [&](auto& a, auto& b) { return place(a) < place(b); });
+  std::ranges::stable_sort(table.rows, {}, [&](const auto& row) { return std::ranges::find(methods, row[0].text); });
   return table;
 }
 
 }  // namespace
 
 Table results_table(std::span<const Evaluation> evaluations, std::span<const Measure> measures) {
-  Table table{.columns = score_columns(all_if_none(measures)), .group_column = 1};
-  table.columns.insert(table.columns.begin(), {{"method"}, {"dataset"}, {"images", {}, 0}});
+  Table table{.columns = score_columns({{"method"}, {"dataset"}, {"images", {}, 0}}, all_if_none(measures)),
+              .group_column = 1};
   Comparison ordered;
-  for (const Comparison& methods : by_data_set(evaluations))
-    ordered.insert(ordered.end(), methods.begin(), methods.end());
-  for (const Evaluation* evaluation : ordered) {
-    std::vector<Cell>& row = table.rows.emplace_back(score_cells(evaluation->scores, all_if_none(measures)));
-    row.insert(row.begin(), {evaluation->method, evaluation->dataset, static_cast<double>(evaluation->images.size())});
+  for (const Comparison& methods : by_data_set(evaluations)) std::ranges::copy(methods, std::back_inserter(ordered));
+  for (const Evaluation* one : ordered) {
+    const auto images = static_cast<double>(one->images.size());
+    table.rows.push_back(score_cells({one->method, one->dataset, images}, one->scores, all_if_none(measures)));
   }
   if (measures.empty()) add_costs(table, ordered);
   return table;

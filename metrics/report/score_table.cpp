@@ -7,27 +7,25 @@ namespace {
 
 // Where the name is in the list, to which it is added if it is new.
 size_t place_of(const std::string& name, std::vector<std::string>& names) {
-  if (std::find(names.begin(), names.end(), name) == names.end()) names.push_back(name);
-  return std::find(names.begin(), names.end(), name) - names.begin();
+  if (std::ranges::find(names, name) == names.end()) names.push_back(name);
+  return std::ranges::find(names, name) - names.begin();
 }
 
 }  // namespace
 
-std::vector<Column> score_columns(std::span<const Measure> measures) {
-  std::vector<Column> columns(measures.size());
-  std::transform(measures.begin(), measures.end(), columns.begin(), [](const Measure& measure) {
-    return Column{.title = std::string(measure.key),
-                  .better = measure.higher_is_better ? Better::kHigher : Better::kLower,
-                  .latex = std::string(measure.latex),
-                  .heading = std::string(measure.heading)};
-  });
-  return columns;
+std::vector<Column> score_columns(std::vector<Column> leading, std::span<const Measure> measures) {
+  for (const Measure& measure : measures) {
+    leading.push_back({.title = std::string(measure.key),
+                       .better = measure.higher_is_better ? Better::kHigher : Better::kLower,
+                       .latex = std::string(measure.latex),
+                       .heading = std::string(measure.heading)});
+  }
+  return leading;
 }
 
-std::vector<Cell> score_cells(const Scores& scores, std::span<const Measure> measures) {
-  std::vector<Cell> cells(measures.size());
-  for (size_t i = 0; i < cells.size(); ++i) cells[i].value = scores.*measures[i].value;
-  return cells;
+std::vector<Cell> score_cells(std::vector<Cell> leading, const Scores& scores, std::span<const Measure> measures) {
+  for (const Measure& measure : measures) leading.emplace_back(scores.*measure.value);
+  return leading;
 }
 
 Table paper_table(std::span<const ScoreRow> scores, std::span<const Measure> measures) {
@@ -35,13 +33,12 @@ Table paper_table(std::span<const ScoreRow> scores, std::span<const Measure> mea
   Table table{.columns = {{"Method"}}};
   for (const ScoreRow& score : scores) place_of(score.dataset, sets);
   for (const std::string& set : sets) {
-    for (const Column& column : score_columns(measures)) table.columns.emplace_back(column).group = set;
+    for (const Column& column : score_columns({}, measures)) table.columns.emplace_back(column).group = set;
   }
   for (const ScoreRow& score : scores) {
     const size_t row = place_of(score.method, methods);
     if (row == table.rows.size()) table.rows.emplace_back(table.columns.size(), "-").front() = score.method;
-    std::copy(score.cells.begin(), score.cells.end(),
-              &table.rows[row][1 + place_of(score.dataset, sets) * measures.size()]);
+    std::ranges::copy(score.cells, &table.rows[row][1 + place_of(score.dataset, sets) * measures.size()]);
   }
   return table;
 }

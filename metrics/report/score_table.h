@@ -9,9 +9,10 @@
 
 namespace fovea {
 
-// A column for each measure, and the matching cells.
-std::vector<Column> score_columns(std::span<const Measure> measures = kMeasures);
-std::vector<Cell> score_cells(const Scores& scores, std::span<const Measure> measures = kMeasures);
+// The `leading` columns and then one for each measure, and a row to match.
+std::vector<Column> score_columns(std::vector<Column> leading, std::span<const Measure> measures = kMeasures);
+std::vector<Cell> score_cells(std::vector<Cell> leading, const Scores& scores,
+                              std::span<const Measure> measures = kMeasures);
 
 // One method's scores on one data set.
 struct ScoreRow {

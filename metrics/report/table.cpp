@@ -1,11 +1,11 @@
 #include "fovea/metrics/report/table.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <numeric>
-#include <regex>
-#include <set>
 
 #include "fovea/base/error.h"
 #include "fovea/base/text.h"
@@ -31,67 +31,58 @@ void check_shape(const Table& table) {
 }
 
 bool any_cell(const Table& table, size_t column, std::optional<double> Cell::*part) {
-  return std::any_of(table.rows.begin(), table.rows.end(),
-                     [&](const auto& row) { return (row[column].*part).has_value(); });
+  return std::ranges::any_of(table.rows, [&](const auto& row) { return (row[column].*part).has_value(); });
 }
 
 bool is_numeric(const Table& table, size_t column) { return any_cell(table, column, &Cell::value); }
 
-bool same_group(const Table& table, size_t a, size_t b) {
-  return !table.group_column ||
-         table.rows[a].at(*table.group_column).text == table.rows[b].at(*table.group_column).text;
+std::string group_of_row(const Table& table, size_t row) {
+  return table.group_column ? table.rows[row].at(*table.group_column).text : "";
 }
 
-std::string fixed(double value, int decimals) { return fmt::format("{:.{}f}", value, decimals); }
-
-// 0 for the best figure and 1 for the second best. Figures that print the same are equally good, and one with no
-// rival has no rank.
-std::optional<size_t> rank_of(const Table& table, size_t row, size_t column) {
-  const Column& heading = table.columns[column];
-  const Cell& own = table.rows[row][column];
-  if (heading.better == Better::kNeither || !own.ranked || std::isnan(*own.value)) return {};
-  std::set<std::string> better;
-  bool rivals = false;
-  for (size_t other = 0; other < table.rows.size(); ++other) {
-    const Cell& rival = table.rows[other][column];
-    if (other == row || !rival.value || !rival.ranked || !same_group(table, row, other)) continue;
-    rivals = true;
-    if (heading.better == Better::kHigher ? *rival.value > *own.value : *rival.value < *own.value) {
-      better.insert(fixed(*rival.value, heading.decimals));
+// Marks a column's best figure and its second best in each group of rows. Figures that print the same are equally
+// good, and one with no rival is not marked.
+void mark_best(const Table& table, size_t column, const Style& style, std::span<Line> rows) {
+  const double sign = table.columns[column].better == Better::kHigher ? -1 : 1;
+  std::map<std::string, std::multimap<double, std::string*>> groups;  // The printed figures, from the best down.
+  for (size_t r = 0; r < rows.size(); ++r) {
+    const Cell& cell = table.rows[r][column];
+    if (!cell.value || !cell.ranked || std::isnan(*cell.value)) continue;
+    groups[group_of_row(table, r)].emplace(sign * *cell.value, &rows[r][column]);
+  }
+  for (const auto& [group, figures] : groups) {
+    Line ranks;
+    for (const auto& [value, text] : figures) {
+      if (ranks.empty() || ranks.back() != *text) ranks.push_back(*text);
+      if (figures.size() > 1 && ranks.size() <= 2)
+        *text = fmt::format(fmt::runtime(style.marks[ranks.size() - 1]), *text);
     }
   }
-  better.erase(fixed(*own.value, heading.decimals));
-  return rivals && better.size() < 2 ? std::optional(better.size()) : std::nullopt;
 }
 
 // The titles, then the rows.
 std::vector<Line> render(const Table& table, const Style& style) {
   check_shape(table);
-  std::vector<Line> lines(1);
-  for (const Column& column : table.columns) {
+  std::vector<Line> lines(table.rows.size() + 1, Line(table.columns.size()));
+  const std::span<Line> rows = std::span(lines).subspan(1);
+  for (size_t c = 0; c < table.columns.size(); ++c) {
+    const Column& column = table.columns[c];
     const bool has_latex = style.escape == escape_latex && !column.latex.empty();
-    lines[0].push_back(has_latex ? column.latex : style.escape(column.heading.empty() ? column.title : column.heading));
-    if (column.better != Better::kNeither) lines[0].back() += style.arrows[column.better == Better::kLower];
-  }
-  for (size_t r = 0; r < table.rows.size(); ++r) {
-    Line& line = lines.emplace_back();
-    for (size_t c = 0; c < table.columns.size(); ++c) {
+    lines[0][c] = has_latex ? column.latex : style.escape(column.heading.empty() ? column.title : column.heading);
+    const auto fixed = [&](double value) { return fmt::format("{:.{}f}", value, column.decimals); };
+    for (size_t r = 0; r < rows.size(); ++r) {
       const Cell& cell = table.rows[r][c];
-      const int decimals = table.columns[c].decimals;
-      std::string text = cell.value ? fixed(*cell.value, decimals) : style.escape(cell.text);
-      if (const auto rank = cell.value ? rank_of(table, r, c) : std::nullopt)
-        text = fmt::format(fmt::runtime(style.marks[*rank]), text);
-      if (cell.spread) text += style.plus_minus + fixed(*cell.spread, decimals);
-      line.push_back(std::move(text));
+      rows[r][c] = cell.value ? fixed(*cell.value) : style.escape(cell.text);
+    }
+    if (column.better != Better::kNeither) {
+      lines[0][c] += style.arrows[column.better == Better::kLower];
+      mark_best(table, c, style, rows);
+    }
+    for (size_t r = 0; r < rows.size(); ++r) {
+      if (const auto& spread = table.rows[r][c].spread) rows[r][c] += style.plus_minus + fixed(*spread);
     }
   }
   return lines;
-}
-
-std::string join(const Line& line, std::string_view separator) {
-  std::string text;
-  for (size_t i = 0; i < line.size(); ++i) text.append(i > 0 ? separator : "").append(line[i]);
-  return text;
 }
 
 // How many columns from `first` on are in its group.
@@ -125,7 +116,7 @@ std::vector<Table> split_wide(const Table& table) {
     };
     Table& part = parts.emplace_back(table);
     keep_own_columns(part.columns);
-    std::for_each(part.rows.begin(), part.rows.end(), keep_own_columns);
+    std::ranges::for_each(part.rows, keep_own_columns);
   }
   return parts;
 }
@@ -136,6 +127,27 @@ Line by_alignment(const Table& table, const char* text, const char* number) {
   Line line;
   for (size_t c = 0; c < table.columns.size(); ++c) line.emplace_back(is_numeric(table, c) ? number : text);
   return line;
+}
+
+// The fields of each line.
+std::vector<Line> split_csv(std::string_view text) {
+  std::vector<Line> lines{Line(1)};
+  bool quoted = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (quoted && text.substr(i, 2) == "\"\"") {
+      lines.back().back() += text[++i];
+    } else if (text[i] == '"') {
+      quoted = !quoted;
+    } else if (!quoted && text[i] == ',') {
+      lines.back().emplace_back();
+    } else if (text[i] == '\n' || text[i] == '\r') {
+      lines.emplace_back(1);
+    } else {
+      lines.back().back() += text[i];
+    }
+  }
+  std::erase(lines, Line(1));
+  return lines;
 }
 
 }  // namespace
@@ -160,7 +172,7 @@ std::string to_text(const Table& table) {
   }
   std::string text;
   for (const Line& line : lines) {
-    text += join(line, "  ");
+    text += fmt::format("{}", fmt::join(line, "  "));
     text.erase(text.find_last_not_of(' ') + 1).push_back('\n');
   }
   return text;
@@ -181,23 +193,21 @@ std::string to_csv(const Table& table) {
     }
   }
   std::string text;
-  for (const Line& line : lines) text += join(line, ",") + '\n';
+  for (const Line& line : lines) text += fmt::format("{}\n", fmt::join(line, ","));
   return text;
 }
 
 std::vector<std::map<std::string, std::string>> read_csv(const std::string& text) {
-  // A field, quoted or not, without the apostrophe that guards a formula; then the comma or the line break.
-  const std::regex field(R"re((?:"(?:'(?= *[-=+@]))?((?:[^"]|"")*)"|(?:'(?= *[-=+@]))?([^,\r\n]*))(,|\r?\n))re"),
-      quotes("\"\"");
+  const std::vector<Line> lines = split_csv(text.substr(text.starts_with("\uFEFF") ? 3 : 0));
   std::vector<std::map<std::string, std::string>> rows;
-  Line titles, line;
-  for (std::sregex_iterator match(text.begin(), text.end(), field), end; match != end; ++match) {
-    line.push_back(std::regex_replace(match->str(1), quotes, "\"") + match->str(2));
-    if (match->str(3) == ",") continue;
-    if (line.size() == titles.size()) rows.emplace_back();
-    for (size_t c = 0; line.size() == titles.size() && c < line.size(); ++c) rows.back()[titles[c]] = line[c];
-    if (titles.empty()) titles = line;
-    line.clear();
+  for (size_t r = 1; r < lines.size(); ++r) {
+    if (lines[r].size() != lines[0].size()) continue;
+    rows.emplace_back();
+    for (size_t c = 0; c < lines[0].size(); ++c) {
+      const std::string& field = lines[r][c];
+      const bool guarded = field.starts_with('\'') && is_formula(field.substr(1));
+      rows.back()[lines[0][c]] = field.substr(guarded ? 1 : 0);
+    }
   }
   return rows;
 }
@@ -209,7 +219,7 @@ std::string to_markdown(const Table& table) {
   }
   lines.insert(lines.begin() + 1, by_alignment(table, "---", "---:"));
   std::string text;
-  for (const Line& line : lines) text += fmt::format("| {} |\n", join(line, " | "));
+  for (const Line& line : lines) text += fmt::format("| {} |\n", fmt::join(line, " | "));
   return text;
 }
 
@@ -218,10 +228,10 @@ std::string to_latex(const Table& table) {
                     {R"(\textbf{{{}}})", R"(\underline{{{}}})"},
                     {R"(\,$\uparrow$)", R"(\,$\downarrow$)"},
                     R"(\,$\pm$\,)"};
-  std::string body, alignment;
+  std::string body;
+  Line alignment;  // Of the widest part.
   for (const Table& part : split_wide(table)) {
-    alignment = std::max(alignment, join(by_alignment(part, "l", "c"), ""),
-                         [](auto& a, auto& b) { return a.size() < b.size(); });
+    if (part.columns.size() > alignment.size()) alignment = by_alignment(part, "l", "c");
     body += body.empty() ? "\\toprule\n" : "\\midrule[\\heavyrulewidth]\n";
     Line groups;
     std::string rules;
@@ -231,11 +241,11 @@ std::string to_latex(const Table& table) {
       if (!part.columns[c].group.empty())
         rules += fmt::format(R"(\cmidrule(lr){{{}-{}}})", c + 1, c + group_size(part, c));
     }
-    if (has_groups(part)) body += fmt::format("{} \\\\\n{}\n", join(groups, " & "), rules);
+    if (has_groups(part)) body += fmt::format("{} \\\\\n{}\n", fmt::join(groups, " & "), rules);
     const std::vector<Line> lines = render(part, style);
     for (size_t i = 0; i < lines.size(); ++i) {
-      if (i == 1 || (i > 1 && !same_group(part, i - 2, i - 1))) body += "\\midrule\n";
-      body += join(lines[i], " & ") + " \\\\\n";
+      if (i == 1 || (i > 1 && group_of_row(part, i - 2) != group_of_row(part, i - 1))) body += "\\midrule\n";
+      body += fmt::format("{} \\\\\n", fmt::join(lines[i], " & "));
     }
   }
   return fmt::format(R"(% Needs \usepackage{{booktabs}}. With \usepackage{{graphicx}} it shrinks to fit the page.
@@ -252,7 +262,7 @@ std::string to_latex(const Table& table) {
 \fi
 \noindent\usebox0}}%
 )",
-                     alignment, body);
+                     fmt::join(alignment, ""), body);
 }
 
 std::string to_html(const Table& table) {

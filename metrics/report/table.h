@@ -46,10 +46,10 @@ std::string to_text(const Table& table);  // Aligned, for a terminal.
 std::string to_csv(const Table& table);   // Full precision; a spread gets a column of its own.
 std::string to_markdown(const Table& table);
 
-// Reads back what `to_csv` wrote: for each row, its fields by their columns' titles.
+// Reads back what `to_csv` wrote: for each row, its fields by their columns' titles. Incomplete rows are left out.
 std::vector<std::map<std::string, std::string>> read_csv(const std::string& text);
 
-// These two set the groups of a wide table below one another, each time with the columns that come before them.
+// These two break a wide table between its groups of columns, and repeat the leading columns in each part.
 std::string to_latex(const Table& table);  // Needs the booktabs package, and with graphicx shrinks to fit the page.
 std::string to_html(const Table& table);
 

@@ -197,8 +197,8 @@ TEST_CASE("streaming gives the cache's bytes, whatever was announced") {
   const int64_t needed = 9 * 16 * 16 * 4;
   TrainingData cached(scan_data_set(folder.path()), {.size = 16, .cache_bytes = needed, .threads = 1});
   TrainingData streamed(scan_data_set(folder.path()), {.size = 16, .cache_bytes = needed - 1, .threads = 3});
-  CHECK(cached.cache().size() == needed);
-  CHECK(streamed.cache().empty());
+  CHECK_FALSE(cached.streamed());
+  CHECK(streamed.streamed());
   CHECK(cached.fingerprint() == streamed.fingerprint());
   const std::vector<std::vector<int64_t>> batches = {{3, 1, 8}, {0, 0}, {7}, {2, 4, 5, 6}};
   for (const auto& batch : batches) streamed.prefetch(batch);

@@ -217,6 +217,10 @@ TEST_CASE("a mask that was drawn before EXIF turned its photo is turned too") {
   upright.add(png_file(turn_upright(first_box(), 6)), photo(6));
   CHECK(upright.mask() == first_box());
   CHECK(upright.mask({}, 1) == turn_upright(first_box(), 6));
+
+  // The flag may be meant for another set, so it never squashes masks that plainly fit the other way.
+  CHECK(upright.mask({.masks_drawn_on = "stored"}, 1) == turn_upright(first_box(), 6));
+  CHECK(turned.mask({.masks_drawn_on = "upright"}, 5) == turn_upright(first_box(), 6));
 }
 
 }  // namespace

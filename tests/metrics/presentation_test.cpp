@@ -87,6 +87,13 @@ TEST_CASE("CSV is read back as it was written") {
                     {{"set", "=a,\"b\""}, {"sm", "0.1"}}, {{"set", "-c"}, {"sm", ""}}, {{"set", "'d"}, {"sm", "2"}}});
 }
 
+TEST_CASE("CSV that an editor saved again is read the same, and a damaged file gives no rows") {
+  for (const char* text : {"\uFEFFset,sm\r\nA,0.5\r\n\r\n", "\"set\",sm\n\"A\",0.5"})
+    CHECK(read_csv(text) == read_csv("set,sm\nA,0.5\n"));
+  CHECK(read_csv("set,sm\nA,0.5\n").at(0).at("sm") == "0.5");
+  CHECK(read_csv("set,sm\n" + std::string(1 << 18, '\0')).empty());
+}
+
 TEST_CASE("text stays text in every format") {
   CHECK(printable("a\nb\x1b[2J\xc2\x9b\xed\xa0\x80é\xe5") == "a\uFFFDb\uFFFD[2J\uFFFD\uFFFD\uFFFD\uFFFD\uFFFDé\uFFFD");
   CHECK(escape_xml("<a href='x'>&\"") == "&lt;a href=&#39;x&#39;&gt;&amp;&quot;");

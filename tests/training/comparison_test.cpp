@@ -70,6 +70,23 @@ TEST_CASE("one call sets several methods' maps of several sets in a paper's tabl
               "'X' is given twice");
 }
 
+TEST_CASE("fovea-eval pairs the folders that --images and --masks name") {
+  const Published in;
+  in.write("shots", 3);
+  fs::copy(in / "shots/x.png", in / "shots/x.jpg");
+  run("eval",
+      {"--maps", in.at("maps/best/A"), "--images", in.at("shots"), "--masks", in.at("gt/A"), "--out", in.at("out")});
+  CHECK(read_csv(read_file(in / "out/results.csv")).at(0).at("mae") == "0");
+  CHECK_HOLDS(read_file(in / "out/report.html"), "<th>Photo</th>");
+}
+
+TEST_CASE("fovea-eval finds a bad checkpoint before it scores anything") {
+  const Published in;
+  write_boxes(in / "boxes", 2);
+  const Words flags{"--maps", in.at("maps/best/A"), "--weights", in.at("absent"), "--data", in.at("boxes")};
+  CHECK_HOLDS(run("eval", flags, 1).errors, "absent");  // Scoring the maps would fail with another message.
+}
+
 TEST_CASE("fovea-eval replaces no file of the user's, and says so before it writes any") {
   const Published in;
   const Words score{"--maps", in.at("maps/best"), "--masks", in.at("gt/A")};
@@ -158,6 +175,15 @@ backbone-weights = "none"
   for (const char* flag : {"--only ResNet-50", "--backbone-weights"}) CHECK_HOLDS(errors, flag);
   CHECK_FALSE(fs::exists(grid / "out/net-on-resnet-50"));
   CHECK_HOLDS(grid.run({"--only", "ResNet-50"}).output, "Net on ResNet-50");
+}
+
+TEST_CASE("no fallback is trained unasked, however many follow a variant") {
+  const Grid grid(R"(backbone-weights = "none"
+variant = [{name = "Net"}, {name = "Second", fallback = true, lr = 0.1}, {name = "Third", fallback = true, lr = 0.2}]
+)");
+  grid.run({"--measures", "mae"});
+  CHECK(grid.file("table.csv").starts_with("dataset,variant,seeds,mae\n"));
+  CHECK(read_csv(grid.file("table.csv")).size() == 1);
 }
 
 }  // namespace
