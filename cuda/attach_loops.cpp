@@ -5,13 +5,13 @@
 #include <unordered_set>
 
 #include "fovea/cuda/families.h"
-#include "fovea/cuda/joined_loops.h"
 #include "fovea/cuda/passes.h"
 #include "fovea/ops/view.h"
 
 namespace fovea::cuda {
 namespace {
 
+// A kernel, and the loops that have been attached to it.
 struct Host {
   Node* kernel;
   Node* before = nullptr;
@@ -36,8 +36,7 @@ class Attachment {
     }
     StepRebuilder rebuilder;
     for (const Host& host : hosts_) {
-      if (is_attached(*host.kernel)) continue;
-      add_step(host, rebuilder);
+      if (!is_attached(*host.kernel)) add_step(host, rebuilder);
     }
     return rebuilder.finish(graph_);
   }
@@ -45,7 +44,7 @@ class Attachment {
  private:
   bool is_attached(const Node& node) const { return hosts_[position_.at(&node)].kernel != &node; }
 
-  // One that gives a result stays alone, so that it can update state in place.
+  // A loop that gives one of the graph's results stays alone, so that it can update state in place.
   bool can_be_attached(Node& node) const {
     const auto* loop = node.as<Fused>();
     if (node.evaluated() || !loop || loop->reduces() || loop->compute_type != DType::float32) return false;
@@ -147,10 +146,9 @@ class Attachment {
 
     auto joined = std::make_shared<WithLoops>();
     joined->kernel = part_of(kernel);
-    if (host.before) joined->before = part_of(*host.before);
-    joined->fed_output = fed.output;
+    if (host.before) joined->loops.emplace_back(part_of(*host.before)).fed_output = fed.output;
+    for (Node* loop : host.after) joined->loops.push_back(part_of(*loop));
     joined->operand_count = operands.size();
-    for (Node* loop : host.after) joined->after.push_back(part_of(*loop));
     for (const Value& output : outputs) joined->outputs.push_back(output.spec());
     rebuilder.add(joined, inputs, outputs, kernel.scope);
   }
@@ -163,6 +161,15 @@ class Attachment {
 };
 
 }  // namespace
+
+std::string WithLoops::summary() const {
+  std::string text = describe(*kernel.primitive);
+  for (const Part& loop : loops) {
+    const std::string own = describe(*loop.primitive);
+    text = loop.fed_output >= 0 ? fmt::format("{}, then {}", own, text) : fmt::format("{}, then {}", text, own);
+  }
+  return text;
+}
 
 Graph attach_loops(const Graph& graph) { return Attachment(graph).run(); }
 

@@ -1,8 +1,8 @@
 #include "fovea/cuda/backend.h"
 
 #include <cstdio>
+#include <list>
 
-#include "fovea/cuda/executable.h"
 #include "fovea/cuda/families.h"
 #include "fovea/cuda/passes.h"
 
@@ -61,8 +61,7 @@ class CudaBackend final : public Backend {
     }
     // The first loads the compiler. The second shows that it knows this GPU, and that the driver takes its code.
     gpu_.platform.compile({}, gpu_.hardware().architecture);
-    const Kernel empty{"do_nothing", "extern \"C\" __global__ void do_nothing(void*) {}"};
-    gpu_.functions({&empty, 1});
+    gpu_.load({Kernel{"do_nothing", "extern \"C\" __global__ void do_nothing(void*) {}"}});
   }
 
   std::string kernel_choices() const override {
@@ -98,15 +97,10 @@ int device_count() {
 std::unique_ptr<Backend> make_backend(int index) { return make_backend(index, Platform::from_environment()); }
 
 std::unique_ptr<Backend> make_backend(int index, const Platform& platform) {
-  struct Session {
-    Gpu gpu;
-    Planner planner{gpu};
-  };
-  // Never destroyed: tensors may outlive the backend, and at exit NVIDIA's libraries may have shut down first.
-  static auto& sessions = *new std::vector<Session*>;
+  static auto& planners = *new std::list<Planner>;
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
-  return std::make_unique<CudaBackend>(sessions.emplace_back(new Session{{index, platform}})->planner);
+  return std::make_unique<CudaBackend>(planners.emplace_back(index, platform));
 }
 
 }  // namespace fovea::cuda

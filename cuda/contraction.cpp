@@ -12,8 +12,7 @@ namespace {
 using Pass = ConvProblem::Pass;
 
 // A library's way if there is one, or else the reference kernel.
-template <typename AskLibrary>
-Work library_or(Planner& planner, const Step& step, const Work& reference, const AskLibrary& ask_library) {
+Work library_or(Planner& planner, const Step& step, const Work& reference, const Candidate& ask_library) {
   if (planner.gpu.platform.reference_kernels) return reference;
   if (std::optional<Work> work = ask_library()) return *work;
   fmt::print(stderr, "warning: NVIDIA's libraries have no kernel for {}, so a slow one runs\n", to_string(step));
@@ -53,17 +52,15 @@ Lowered::Plan by_library(const ConvProblem& problem) {
     std::optional<Work> narrow;
     if (is_narrow(hardware, problem, step.input_specs[0].dtype)) narrow = plan_narrow(hardware, step, problem);
     return library_or(planner, step, narrow ? *narrow : plan_direct(hardware, step, problem), [&] {
-      if (problem.geometry.is_pointwise()) return planner.cublas().plan(planner.tuner, step, as_gemm(problem));
+      if (problem.geometry.is_pointwise()) return plan_with_cublas(planner, step, as_gemm(problem));
       std::optional<Launch> finish;
       if (problem.epilogue != Epilogue{}) {
         const TensorSpec& output = step.output_specs[0];
         const int vector = vector_width(output.shape[3], output.dtype);
-        finish = specialize(step, "epilogue.cuh", "apply_epilogue", problem)
-                     .set("kVector", vector)
-                     .on_threads(output.shape.count() / vector)
-                     .launch;
+        Specialization kernel = specialize(step, "epilogue.cuh", "apply_epilogue", problem);
+        finish = kernel.set("kVector", vector).on_threads(output.shape.count() / vector).launch;
       }
-      return planner.cudnn().plan(planner.tuner, step, problem, finish, narrow);
+      return plan_with_cudnn(planner, step, problem, finish, narrow);
     });
   };
 }
@@ -84,7 +81,7 @@ bool is_head(const ConvGeometry& sizes) { return sizes.is_pointwise() && sizes.o
 Epilogue kept_epilogue(const Hardware& hardware, const ConvProblem& problem, DType dtype) {
   const Epilogue& wanted = problem.epilogue;
   if (!problem.geometry.is_pointwise())
-    return Cudnn::can_fuse(problem) || is_narrow(hardware, problem, dtype) ? wanted : Epilogue{};
+    return cudnn_can_fuse(problem) || is_narrow(hardware, problem, dtype) ? wanted : Epilogue{};
   // cuBLASLt's GELU is the tanh form.
   return {wanted.bias, wanted.residual, wanted.activation == Activation::relu ? Activation::relu : Activation::none};
 }
@@ -125,7 +122,7 @@ Tensors lower(const Hardware& /*hardware*/, const Matmul& matmul, const Tensors&
     reference.type("T", step.output_specs[0].dtype).set("kRows", gemm.rows).set("kColumns", gemm.columns);
     reference.set("kDepth", gemm.depth).set("kTransposeA", gemm.transpose_a).set("kTransposeB", gemm.transpose_b);
     return library_or(planner, step, reference.on_threads(gemm.batch * gemm.rows * gemm.columns),
-                      [&] { return planner.cublas().plan(planner.tuner, step, gemm); });
+                      [&] { return plan_with_cublas(planner, step, gemm); });
   });
 }
 
@@ -149,8 +146,7 @@ Tensors lower(const Hardware& hardware, const ImageConvolution& convolution, con
 
   const Epilogue possible = kept_epilogue(hardware, problem, output.dtype);
   if (possible == epilogue) {
-    if (epilogue.bias && (sizes.is_pointwise() || Cudnn::can_fuse(problem)))
-      operands[2] = cast(inputs[2], output.dtype);
+    if (epilogue.bias && (sizes.is_pointwise() || cudnn_can_fuse(problem))) operands[2] = cast(inputs[2], output.dtype);
     return Lowered::of(convolution, inputs, operands, {output}, by_library(problem));
   }
   if (possible == Epilogue{}) return convolution.definition(inputs);

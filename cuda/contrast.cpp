@@ -23,7 +23,8 @@ Tensors for_each_pixel(const char* function, const Primitive& original, const Te
   const auto plan = [=](Planner& /*planner*/, const Step& step) {
     Specialization kernel = tiling.describe(specialize(step, "contrast.cuh", function, problem));
     kernel.declare(fmt::format("static constexpr float kEpsilon = {};", literal(ContrastOperator::kEpsilon)));
-    return kernel.set("kLanes", lanes).on_threads(tiling.tiles * lanes);
+    const int64_t threads = tiling.tiles * lanes;
+    return kernel.set("kLanes", lanes).set("kThreads", threads).on_blocks(ceil_div(threads, kBlockThreads));
   };
   return Lowered::of(original, inputs, with_packed_taps(inputs), Specs(outputs, inputs[0].spec()), plan);
 }

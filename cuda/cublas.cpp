@@ -1,17 +1,13 @@
-#include "fovea/cuda/cublas.h"
+// Matrix products by cuBLASLt.
 
 #include <cublasLt.h>
 
+#include "fovea/cuda/planner.h"
+
 namespace fovea::cuda {
-namespace {
 
-cudaDataType_t cuda_type(DType dtype) { return dtype == DType::bfloat16 ? CUDA_R_16BF : CUDA_R_32F; }
-
-}  // namespace
-
-struct Cublas::Api final : Library {
-  // The handle is never destroyed: that would be at exit, when the library may have shut down already.
-  explicit Api(Symbols symbols) : Library(std::move(symbols)) { cublasLtCreate(&handle); }
+struct Cublas final : Library {
+  explicit Cublas(Symbols symbols) : Library(std::move(symbols)) { cublasLtCreate(&handle); }
 
   FOVEA_IMPORT(cublasLtGetVersion);
   FOVEA_IMPORT(cublasLtGetStatusString);
@@ -35,14 +31,16 @@ struct Cublas::Api final : Library {
   cublasLtHandle_t handle = nullptr;
 };
 
+namespace {
+
 // The library's matrices are column-major, so it sees each of ours transposed, and is asked for b' a'.
-class Cublas::Product {
+class Product {
  public:
-  Product(std::shared_ptr<const Api> api, const Gemm& gemm, const Step& step)
-      : api_(std::move(api)), gemm_(gemm), output_(step.input_specs.size()) {
-    cublasLtMatmulDesc_t operation = nullptr;
-    api_->cublasLtMatmulDescCreate(&operation, CUBLAS_COMPUTE_32F, CUDA_R_32F);  // which never uses TF32
-    operation_ = {operation, api_->cublasLtMatmulDescDestroy.unchecked};
+  Product(const Cublas& api, const Gemm& gemm, const Step& step)
+      : api_(api), gemm_(gemm), output_(step.input_specs.size()) {
+    // This type never uses TF32.
+    operation_ =
+        make_owned(api.cublasLtMatmulDescCreate, api.cublasLtMatmulDescDestroy, CUBLAS_COMPUTE_32F, CUDA_R_32F);
     set<int32_t>(CUBLASLT_MATMUL_DESC_TRANSA, gemm.transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N);
     set<int32_t>(CUBLASLT_MATMUL_DESC_TRANSB, gemm.transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N);
     const auto plain = gemm.relu ? CUBLASLT_EPILOGUE_RELU : CUBLASLT_EPILOGUE_DEFAULT;
@@ -57,24 +55,21 @@ class Cublas::Product {
   }
 
   std::vector<cublasLtMatmulHeuristicResult_t> algorithms() const {
-    cublasLtMatmulPreference_t wishes = nullptr;
-    api_->cublasLtMatmulPreferenceCreate(&wishes);
-    const std::shared_ptr<void> owner(wishes, api_->cublasLtMatmulPreferenceDestroy.unchecked);
-    const uint64_t workspace = 32 << 20;
-    api_->cublasLtMatmulPreferenceSetAttribute(wishes, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, &workspace,
-                                               sizeof workspace);
+    const auto wishes = make_owned(api_.cublasLtMatmulPreferenceCreate, api_.cublasLtMatmulPreferenceDestroy);
+    const auto wish = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
+      api_.cublasLtMatmulPreferenceSetAttribute(wishes.get(), attribute, &value, sizeof value);
+    };
+    wish(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t{32} << 20);
     // The other ways to split a sum round its parts to the output's type.
-    const uint32_t splitting = CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
-    api_->cublasLtMatmulPreferenceSetAttribute(wishes, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, &splitting,
-                                               sizeof splitting);
+    wish(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
 
     std::vector<cublasLtMatmulHeuristicResult_t> found(8);
     int count = 0;
-    const cublasStatus_t status = api_->cublasLtMatmulAlgoGetHeuristic.unchecked(
-        api_->handle, operation_.get(), b_.get(), a_.get(), result_.get(), result_.get(), wishes, found.size(),
-        found.data(), &count);
+    const cublasStatus_t status =
+        api_.cublasLtMatmulAlgoGetHeuristic.unchecked(api_.handle, operation_.get(), b_.get(), a_.get(), result_.get(),
+                                                      result_.get(), wishes.get(), found.size(), found.data(), &count);
     if (status == CUBLAS_STATUS_NOT_SUPPORTED) return {};
-    api_->check(status, "cublasLtMatmulAlgoGetHeuristic");
+    api_.check(status, "cublasLtMatmulAlgoGetHeuristic");
     found.resize(count);
     std::erase_if(found, [](const auto& algorithm) { return algorithm.state != CUBLAS_STATUS_SUCCESS; });
     return found;
@@ -84,9 +79,9 @@ class Cublas::Product {
     if (gemm_.bias >= 0) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, operands[gemm_.bias]);
     const bool adds = gemm_.residual >= 0;
     const float alpha = 1, beta = adds ? 1 : 0;
-    api_->cublasLtMatmul(api_->handle, operation_.get(), &alpha, operands[gemm_.b], b_.get(), operands[gemm_.a],
-                         a_.get(), &beta, operands[adds ? gemm_.residual : output_], result_.get(), operands[output_],
-                         result_.get(), &algorithm.algo, operands[output_ + 1], algorithm.workspaceSize, stream);
+    api_.cublasLtMatmul(api_.handle, operation_.get(), &alpha, operands[gemm_.b], b_.get(), operands[gemm_.a], a_.get(),
+                        &beta, operands[adds ? gemm_.residual : output_], result_.get(), operands[output_],
+                        result_.get(), &algorithm.algo, operands[output_ + 1], algorithm.workspaceSize, stream);
   }
 
  private:
@@ -94,42 +89,48 @@ class Cublas::Product {
 
   template <typename T>
   void set(cublasLtMatmulDescAttributes_t attribute, T value) const {
-    api_->cublasLtMatmulDescSetAttribute(operation_.get(), attribute, &value, sizeof value);
+    api_.cublasLtMatmulDescSetAttribute(operation_.get(), attribute, &value, sizeof value);
   }
 
   Layout layout(DType dtype, int64_t rows, int64_t columns, bool stored_transposed) const {
     if (stored_transposed) std::swap(rows, columns);
-    cublasLtMatrixLayout_t matrix = nullptr;
-    api_->cublasLtMatrixLayoutCreate(&matrix, cuda_type(dtype), /*rows=*/columns, /*cols=*/rows, /*ld=*/columns);
-    Layout owner(matrix, api_->cublasLtMatrixLayoutDestroy.unchecked);
+    Layout matrix = make_owned(api_.cublasLtMatrixLayoutCreate, api_.cublasLtMatrixLayoutDestroy,
+                               dtype == DType::bfloat16 ? CUDA_R_16BF : CUDA_R_32F, /*rows=*/columns, /*cols=*/rows,
+                               /*ld=*/columns);
     if (gemm_.batch > 1) {
       const int32_t count = gemm_.batch;
       const int64_t stride = rows * columns;
-      api_->cublasLtMatrixLayoutSetAttribute(matrix, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &count, sizeof count);
-      api_->cublasLtMatrixLayoutSetAttribute(matrix, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, &stride,
-                                             sizeof stride);
+      api_.cublasLtMatrixLayoutSetAttribute(matrix.get(), CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &count, sizeof count);
+      api_.cublasLtMatrixLayoutSetAttribute(matrix.get(), CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, &stride,
+                                            sizeof stride);
     }
-    return owner;
+    return matrix;
   }
 
-  std::shared_ptr<const Api> api_;
+  const Cublas& api_;
   Gemm gemm_;
   int output_;
   std::shared_ptr<cublasLtMatmulDescOpaque_t> operation_;
   Layout a_, b_, result_;
 };
 
-Cublas::Cublas(const Gpu& gpu)
-    : api_(std::make_shared<Api>(gpu.platform.open(fmt::format("libcublasLt.so.{}", CUBLAS_VER_MAJOR)))) {}
+}  // namespace
 
-std::optional<Work> Cublas::plan(Tuner& tuner, const Step& step, const Gemm& gemm) const {
+const Cublas& Planner::cublas() {
+  const std::string file = fmt::format("libcublasLt.so.{}", CUBLAS_VER_MAJOR);
+  if (!cublas_) cublas_ = std::make_shared<Cublas>(gpu.platform.open(file));
+  return *cublas_;
+}
+
+std::optional<Work> plan_with_cublas(Planner& planner, const Step& step, const Gemm& gemm) {
+  const Cublas& api = planner.cublas();
   const std::string problem =
       fmt::format("cuBLASLt {}: {} x {}x{}x{} {}{} {} to {}, operands {} {} {} {}{}",
-                  api_->cublasLtGetVersion.unchecked(), gemm.batch, gemm.rows, gemm.columns, gemm.depth,
+                  api.cublasLtGetVersion.unchecked(), gemm.batch, gemm.rows, gemm.columns, gemm.depth,
                   gemm.transpose_a ? 'T' : 'N', gemm.transpose_b ? 'T' : 'N', step.input_specs[0].dtype,
                   step.output_specs[0].dtype, gemm.a, gemm.b, gemm.bias, gemm.residual, gemm.relu ? ", relu" : "");
-  return tuner.fastest(problem, step, [&] {
-    const auto product = std::make_shared<const Product>(api_, gemm, step);
+  return planner.tuner.fastest(problem, step, [&] {
+    const auto product = std::make_shared<const Product>(api, gemm, step);
     std::vector<Candidate> candidates;
     for (const auto& algorithm : product->algorithms()) {
       const auto call = [=](Operands operands, CUstream stream) { product->run(algorithm, operands, stream); };

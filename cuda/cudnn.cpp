@@ -1,4 +1,5 @@
-#include "fovea/cuda/cudnn.h"
+// Convolutions by cuDNN's graph API. It uses only engines that give the same bits every time, and that keep float32 as
+// it is.
 
 #include <cudnn.h>
 
@@ -6,7 +7,34 @@
 #include <array>
 #include <cfloat>
 
+#include "fovea/cuda/planner.h"
+
 namespace fovea::cuda {
+
+struct Cudnn final : Library {
+  explicit Cudnn(Symbols symbols) : Library(std::move(symbols)) { cudnnCreate(&handle); }
+
+  FOVEA_IMPORT(cudnnGetVersion);
+  FOVEA_IMPORT(cudnnGetErrorString);
+  FOVEA_IMPORT(cudnnGetLastErrorString);
+  FOVEA_IMPORT(cudnnCreate);
+  FOVEA_IMPORT(cudnnSetStream);
+  FOVEA_IMPORT(cudnnBackendCreateDescriptor);
+  FOVEA_IMPORT(cudnnBackendDestroyDescriptor);
+  FOVEA_IMPORT(cudnnBackendSetAttribute);
+  FOVEA_IMPORT(cudnnBackendGetAttribute);
+  FOVEA_IMPORT(cudnnBackendFinalize);
+  FOVEA_IMPORT(cudnnBackendExecute);
+
+  std::string explain(int status) const override {
+    std::array<char, 1024> detail{};
+    cudnnGetLastErrorString.unchecked(detail.data(), detail.size());
+    return fmt::format("{} {}", cudnnGetErrorString.unchecked(static_cast<cudnnStatus_t>(status)), detail.data());
+  }
+
+  cudnnHandle_t handle = nullptr;
+};
+
 namespace {
 
 // How the library is told the type of an attribute's values.
@@ -74,123 +102,84 @@ constexpr std::array<Search, 3> kSearches = {{{CUDNN_HEUR_MODE_A, 10, false, int
                                               {CUDNN_HEUR_MODE_A, 3, true, INT64_MAX},
                                               {CUDNN_HEUR_MODE_FALLBACK, 10, true, INT64_MAX}}};
 
-}  // namespace
-
-struct Cudnn::Api final : Library {
-  // The handle is never destroyed: that would be at exit, when the library may have shut down already.
-  explicit Api(Symbols symbols) : Library(std::move(symbols)) { cudnnCreate(&handle); }
-
-  FOVEA_IMPORT(cudnnGetVersion);
-  FOVEA_IMPORT(cudnnGetErrorString);
-  FOVEA_IMPORT(cudnnGetLastErrorString);
-  FOVEA_IMPORT(cudnnCreate);
-  FOVEA_IMPORT(cudnnSetStream);
-  FOVEA_IMPORT(cudnnBackendCreateDescriptor);
-  FOVEA_IMPORT(cudnnBackendDestroyDescriptor);
-  FOVEA_IMPORT(cudnnBackendSetAttribute);
-  FOVEA_IMPORT(cudnnBackendGetAttribute);
-  FOVEA_IMPORT(cudnnBackendFinalize);
-  FOVEA_IMPORT(cudnnBackendExecute);
-
-  std::string explain(int status) const override {
-    std::array<char, 1024> detail{};
-    cudnnGetLastErrorString.unchecked(detail.data(), detail.size());
-    return fmt::format("{} {}", cudnnGetErrorString.unchecked(static_cast<cudnnStatus_t>(status)), detail.data());
-  }
-
-  cudnnHandle_t handle = nullptr;
-};
-
-// A shared handle to one of the library's descriptors. It keeps alive those that it was given.
-class Cudnn::Descriptor {
+// A shared handle to one of the library's descriptors. It, and any later copy, keeps alive those that it
+// was given.
+class Descriptor {
  public:
   using Attribute = cudnnBackendAttributeName_t;
 
-  Descriptor(const std::shared_ptr<const Api>& api, cudnnBackendDescriptorType_t type)
-      : state_(std::make_shared<State>(api)) {
-    api->cudnnBackendCreateDescriptor(type, &state_->raw);
-  }
+  Descriptor(const Cudnn& api, cudnnBackendDescriptorType_t type)
+      : api_(&api),
+        raw_(make_owned([&](void** made) { api.cudnnBackendCreateDescriptor(type, made); },
+                        api.cudnnBackendDestroyDescriptor)) {}
 
-  cudnnBackendDescriptor_t raw() const { return state_->raw; }
+  cudnnBackendDescriptor_t raw() const { return raw_.get(); }
 
   template <typename T>
   Descriptor& set(Attribute name, T value) {
-    api().cudnnBackendSetAttribute(raw(), name, tag(value), 1, &value);
+    api_->cudnnBackendSetAttribute(raw(), name, tag(value), 1, &value);
     return *this;
   }
   template <typename T>
   Descriptor& set_all(Attribute name, const std::vector<T>& values) {
-    api().cudnnBackendSetAttribute(raw(), name, tag(T{}), values.size(), values.data());
+    api_->cudnnBackendSetAttribute(raw(), name, tag(T{}), values.size(), values.data());
     return *this;
   }
   Descriptor& attach(Attribute name, const std::vector<Descriptor>& parts) {
-    api().cudnnBackendSetAttribute(raw(), name, CUDNN_TYPE_BACKEND_DESCRIPTOR, parts.size(), raws(parts).data());
-    state_->parts.insert(state_->parts.end(), parts.begin(), parts.end());
+    api_->cudnnBackendSetAttribute(raw(), name, CUDNN_TYPE_BACKEND_DESCRIPTOR, parts.size(), raws(parts).data());
+    parts_.insert(parts_.end(), parts.begin(), parts.end());
     return *this;
   }
 
   Descriptor& finalize() {
-    api().cudnnBackendFinalize(raw());
+    api_->cudnnBackendFinalize(raw());
     return *this;
   }
   // For descriptors whose finalisation is the library's way to say whether it can do something.
-  bool accepted() const { return api().cudnnBackendFinalize.unchecked(raw()) == CUDNN_STATUS_SUCCESS; }
+  bool accepted() const { return api_->cudnnBackendFinalize.unchecked(raw()) == CUDNN_STATUS_SUCCESS; }
 
   template <typename T>
   std::vector<T> get(Attribute name, int64_t most) const {
     std::vector<T> values(most);
     int64_t count = 0;
-    api().cudnnBackendGetAttribute(raw(), name, tag(T{}), most, &count, values.data());
+    api_->cudnnBackendGetAttribute(raw(), name, tag(T{}), most, &count, values.data());
     values.resize(std::min(count, most));
     return values;
   }
   int64_t count_parts(Attribute name) const {
     int64_t count = 0;
-    api().cudnnBackendGetAttribute(raw(), name, CUDNN_TYPE_BACKEND_DESCRIPTOR, 0, &count, nullptr);
+    api_->cudnnBackendGetAttribute(raw(), name, CUDNN_TYPE_BACKEND_DESCRIPTOR, 0, &count, nullptr);
     return count;
   }
   // The library fills descriptors that the caller makes.
   std::vector<Descriptor> get_parts(Attribute name, cudnnBackendDescriptorType_t type, int64_t most) const {
     std::vector<Descriptor> parts;
-    for (int64_t i = 0; i < most; ++i) parts.emplace_back(state_->api, type).state_->parts = {*this};
+    for (int64_t i = 0; i < most; ++i) parts.emplace_back(*api_, type).parts_ = {*this};
     int64_t count = 0;
     if (most > 0)
-      api().cudnnBackendGetAttribute(raw(), name, CUDNN_TYPE_BACKEND_DESCRIPTOR, most, &count, raws(parts).data());
+      api_->cudnnBackendGetAttribute(raw(), name, CUDNN_TYPE_BACKEND_DESCRIPTOR, most, &count, raws(parts).data());
     parts.erase(parts.begin() + std::min(count, most), parts.end());
     return parts;
   }
 
  private:
-  struct State {
-    explicit State(std::shared_ptr<const Api> library) : api(std::move(library)) {}
-    State(const State&) = delete;
-    State& operator=(const State&) = delete;
-    ~State() {
-      if (raw != nullptr) api->cudnnBackendDestroyDescriptor.unchecked(raw);
-    }
-
-    std::shared_ptr<const Api> api;
-    cudnnBackendDescriptor_t raw = nullptr;
-    std::vector<Descriptor> parts;
-  };
-
-  const Api& api() const { return *state_->api; }
-
   static std::vector<cudnnBackendDescriptor_t> raws(const std::vector<Descriptor>& descriptors) {
     std::vector<cudnnBackendDescriptor_t> handles(descriptors.size());
     std::transform(descriptors.begin(), descriptors.end(), handles.begin(), std::mem_fn(&Descriptor::raw));
     return handles;
   }
 
-  std::shared_ptr<State> state_;
+  const Cudnn* api_;
+  std::vector<Descriptor> parts_;  // destroyed after the descriptor that refers to them
+  std::shared_ptr<void> raw_;
 };
 
 // A convolution as the library sees it, with or without its epilogue. A tensor's id is its position among the step's
 // operands, plus one.
-class Cudnn::OperationGraph {
+class OperationGraph {
  public:
-  OperationGraph(std::shared_ptr<const Api> api, const Step& step, const ConvProblem& problem, bool with_epilogue)
-      : api_(std::move(api)),
+  OperationGraph(const Cudnn& api, const Step& step, const ConvProblem& problem, bool with_epilogue)
+      : api_(api),
         dtype_(step.output_specs[0].dtype),
         output_(step.input_specs.size()),
         graph_(api_, CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR) {
@@ -219,7 +208,7 @@ class Cudnn::OperationGraph {
       add(bias, relu ? intermediate(result_shape) : output);
       if (relu) append_pointwise(CUDNN_POINTWISE_RELU_FWD, {result}, output);
     }
-    graph_.attach(CUDNN_ATTR_OPERATIONGRAPH_OPS, operations_).set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, api_->handle);
+    graph_.attach(CUDNN_ATTR_OPERATIONGRAPH_OPS, operations_).set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, api_.handle);
     // A fused pattern may be unknown to the library, but a bare convolution that it refuses is described wrongly.
     if (!with_epilogue) graph_.finalize();
     supported_ = !with_epilogue || graph_.accepted();
@@ -312,12 +301,12 @@ class Cudnn::OperationGraph {
                             const std::optional<Launch>& afterwards) const {
     Descriptor plan(api_, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
     plan.attach(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, {configuration})
-        .set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, api_->handle);
+        .set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, api_.handle);
     if (!plan.accepted()) return std::nullopt;
     const int64_t workspace = plan.get<int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, 1).at(0);
     if (workspace > search.workspace_bytes) return std::nullopt;
 
-    const auto call = [api = api_, ids = ids_, scratch = output_ + 1, plan](Operands operands, CUstream stream) {
+    const auto call = [&api = api_, ids = ids_, scratch = output_ + 1, plan](Operands operands, CUstream stream) {
       std::vector<void*> addresses(ids.size());
       for (size_t i = 0; i < ids.size(); ++i) addresses[i] = operands[ids[i] - 1];
       Descriptor pack(api, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
@@ -325,13 +314,13 @@ class Cudnn::OperationGraph {
           .set_all(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, ids)
           .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, operands[scratch])
           .finalize();
-      api->cudnnSetStream(api->handle, stream);
-      api->cudnnBackendExecute(api->handle, plan.raw(), pack.raw());
+      api.cudnnSetStream(api.handle, stream);
+      api.cudnnBackendExecute(api.handle, plan.raw(), pack.raw());
     };
     return Work{.call = call, .launch = afterwards, .scratch_bytes = size_t(workspace)};
   }
 
-  std::shared_ptr<const Api> api_;
+  const Cudnn& api_;
   DType dtype_;
   int output_;
   Descriptor graph_;
@@ -341,27 +330,33 @@ class Cudnn::OperationGraph {
   bool supported_;
 };
 
-Cudnn::Cudnn(const Gpu& gpu)
-    : api_(std::make_shared<Api>(gpu.platform.open(fmt::format("libcudnn.so.{}", CUDNN_MAJOR)))) {}
+}  // namespace
 
-bool Cudnn::can_fuse(const ConvProblem& problem) {
+const Cudnn& Planner::cudnn() {
+  if (!cudnn_) cudnn_ = std::make_shared<Cudnn>(gpu.platform.open(fmt::format("libcudnn.so.{}", CUDNN_MAJOR)));
+  return *cudnn_;
+}
+
+bool cudnn_can_fuse(const ConvProblem& problem) {
   const Epilogue& epilogue = problem.epilogue;
   return problem.pass == ConvProblem::Pass::forward && epilogue.bias &&
          (epilogue.activation == Activation::relu || epilogue == Epilogue{.bias = true});
 }
 
-std::optional<Work> Cudnn::plan(Tuner& tuner, const Step& step, const ConvProblem& problem,
-                                const std::optional<Launch>& finish, const std::optional<Work>& rival) const {
+std::optional<Work> plan_with_cudnn(Planner& planner, const Step& step, const ConvProblem& problem,
+                                    const std::optional<Launch>& finish, const std::optional<Work>& rival) {
+  const Cudnn& api = planner.cudnn();
   for (size_t round = 0; round < kSearches.size(); ++round) {
     const std::string name =
-        fmt::format("cuDNN {}, search {}: {} {} {}{}", api_->cudnnGetVersion.unchecked(), round,
-                    names_of(problem).label, *Convolution(problem.geometry, problem.epilogue).attributes(),
-                    step.output_specs[0].dtype, rival ? ", or our own" : "");
-    std::optional<Work> work = tuner.fastest(name, step, [&] {
+        fmt::format("cuDNN {}, search {}: {} {} {}{}", api.cudnnGetVersion.unchecked(), round, names_of(problem).label,
+                    *Convolution(problem.geometry, problem.epilogue).attributes(), step.output_specs[0].dtype,
+                    rival ? ", or our own" : "");
+    std::optional<Work> work = planner.tuner.fastest(name, step, [&] {
       std::vector<Candidate> candidates;
-      OperationGraph(api_, step, problem, false).list(kSearches[round], finish, candidates);
+      OperationGraph(api, step, problem, false).list(kSearches[round], finish, candidates);
       if (round > 0) return candidates;
-      if (can_fuse(problem)) OperationGraph(api_, step, problem, true).list(kSearches[0], std::nullopt, candidates);
+      if (cudnn_can_fuse(problem))
+        OperationGraph(api, step, problem, true).list(kSearches[0], std::nullopt, candidates);
       if (rival) candidates.emplace_back([&] { return rival; });
       return candidates;
     });

@@ -1,19 +1,17 @@
 #include "fovea/cuda/dependencies.h"
 
+#include <algorithm>
+
 #include "fovea/ops/all_reduce.h"
 
 namespace fovea::cuda {
 namespace {
 
-void add_range(std::vector<Footprint::Range>& ranges, const void* address, size_t bytes) {
-  const auto begin = reinterpret_cast<uintptr_t>(address);
-  if (bytes > 0) ranges.push_back({begin, begin + bytes});
-}
-
 bool overlap(const std::vector<Footprint::Range>& some, const std::vector<Footprint::Range>& others) {
   for (const auto& one : some) {
     for (const auto& other : others) {
-      if (one.begin < other.end && other.begin < one.end) return true;
+      const char* first_end = std::min(one.data() + one.size(), other.data() + other.size());
+      if (std::max(one.data(), other.data()) < first_end) return true;
     }
   }
   return false;
@@ -32,9 +30,6 @@ Footprint Footprint::of(const Step& step, std::span<void* const> buffers) {
   footprint.collective = dynamic_cast<const AllReduce*>(step.primitive.get()) != nullptr;
   return footprint;
 }
-
-void Footprint::read(const void* address, size_t bytes) { add_range(reads, address, bytes); }
-void Footprint::write(const void* address, size_t bytes) { add_range(writes, address, bytes); }
 
 bool Footprint::conflicts_with(const Footprint& other) const {
   return (collective && other.collective) || overlap(writes, other.reads) || overlap(reads, other.writes) ||

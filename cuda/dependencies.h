@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <span>
 #include <vector>
 
@@ -11,15 +10,13 @@ namespace fovea::cuda {
 
 // The memory that a step touches.
 struct Footprint {
-  struct Range {
-    uintptr_t begin, end;
-  };
+  using Range = std::span<const char>;
 
   // `buffers` are the addresses that a run binds.
   static Footprint of(const Step& step, std::span<void* const> buffers);
 
-  void read(const void* address, size_t bytes);
-  void write(const void* address, size_t bytes);
+  void read(const void* address, size_t bytes) { reads.emplace_back(static_cast<const char*>(address), bytes); }
+  void write(const void* address, size_t bytes) { writes.emplace_back(static_cast<const char*>(address), bytes); }
   // Whether it matters which of the two runs first.
   bool conflicts_with(const Footprint& other) const;
 

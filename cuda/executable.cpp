@@ -1,18 +1,19 @@
-#include "fovea/cuda/executable.h"
+// Runs a program's steps on a GPU, directly or as a recorded graph.
 
 #include <algorithm>
 #include <numeric>
 
 #include "fovea/cuda/dependencies.h"
 #include "fovea/cuda/graph.h"
+#include "fovea/cuda/work.h"
 
 namespace fovea::cuda {
 namespace {
 
 size_t aligned(size_t bytes) { return ceil_div(bytes, Buffer::kAlignment) * Buffer::kAlignment; }
 
-template <typename Action>
-void naming(const Step& step, const Action& action) {
+// Runs `action`, and adds the step to the message of an error.
+void naming(const Step& step, const auto& action) {
   try {
     action();
   } catch (const OutOfMemory&) {
@@ -38,13 +39,13 @@ class GpuExecutable final : public Executable {
     const auto same = [&](const std::vector<void*>& others) {
       return std::equal(buffers.begin(), buffers.end(), others.begin(), others.end());
     };
-    if (graph_ && same(graph_buffers_)) return graph_->launch();
+    if (launch_graph_ && same(graph_buffers_)) return launch_graph_();
 
     const bool one_by_one = gpu_.platform.replay == Platform::Replay::steps;
     if (same(last_buffers_) && !one_by_one && !tasks_.empty()) {
-      graph_.emplace(gpu_, waits_for(buffers), enqueuer(buffers));
+      launch_graph_ = record_graph(gpu_, waits_for(buffers), enqueuer(buffers));
       graph_buffers_ = last_buffers_;
-      return graph_->launch();
+      return launch_graph_();
     }
     last_buffers_.assign(buffers.begin(), buffers.end());
     for (const Task& task : tasks_) {
@@ -68,9 +69,7 @@ class GpuExecutable final : public Executable {
     return seconds;
   }
 
-  size_t workspace_bytes() const override {
-    return (scratch_ ? scratch_->bytes() : 0) + (tables_ ? tables_->bytes() : 0);
-  }
+  size_t workspace_bytes() const override { return scratch_->bytes() + tables_->bytes(); }
 
  private:
   struct Task {
@@ -80,21 +79,17 @@ class GpuExecutable final : public Executable {
     size_t scratch_offset = 0, table_offset = 0;
   };
 
-  static void* address(const std::shared_ptr<Buffer>& buffer, size_t offset) {
-    return buffer ? static_cast<char*>(buffer->data()) + offset : nullptr;
-  }
+  static void* address(const Buffer& buffer, size_t offset) { return static_cast<char*>(buffer.data()) + offset; }
 
   void load_kernels() {
-    std::vector<Kernel> kernels;
-    for (Task& task : tasks_) {
-      if (task.work.launch) kernels.push_back(std::move(task.work.launch->kernel));
+    std::set<Kernel> kernels;
+    for (const Task& task : tasks_) {
+      if (task.work.launch) kernels.insert(task.work.launch->kernel);
     }
-    const std::vector<CUfunction> functions = gpu_.functions(kernels);
-    auto next = functions.begin();
+    gpu_.load(kernels);
     for (Task& task : tasks_) {
-      if (!task.work.launch) continue;
-      task.function = *next++;
-      naming(task.step, [&] { gpu_.allow_shared_bytes(task.function, task.work.launch->shared_bytes); });
+      const std::optional<Launch>& launch = task.work.launch;
+      if (launch) naming(task.step, [&] { task.function = gpu_.function(launch->kernel, launch->shared_bytes); });
     }
   }
 
@@ -110,7 +105,7 @@ class GpuExecutable final : public Executable {
       next = task.scratch_offset + bytes;
       used = std::max(used, next);
     }
-    if (used > 0) scratch_ = gpu_.allocate(used);
+    scratch_ = gpu_.allocate(used);
   }
 
   void upload_tables() {
@@ -120,17 +115,16 @@ class GpuExecutable final : public Executable {
       all += task.work.table;
       all.resize(aligned(all.size()));
     }
-    if (all.empty()) return;
     tables_ = gpu_.allocate(all.size());
     tables_->write(all.data());
   }
 
   std::vector<std::vector<int>> waits_for(std::span<void* const> buffers) const {
-    if (gpu_.platform.replay == Platform::Replay::chain) return RecordedGraph::chain(tasks_.size());
+    if (gpu_.platform.replay == Platform::Replay::chain) return chain(tasks_.size());
     std::vector<Footprint> footprints;
     for (const Task& task : tasks_) {
       footprints.push_back(Footprint::of(task.step, buffers));
-      footprints.back().write(address(scratch_, task.scratch_offset), task.work.scratch_bytes);
+      footprints.back().write(address(*scratch_, task.scratch_offset), task.work.scratch_bytes);
     }
     return dependencies(footprints);
   }
@@ -144,8 +138,8 @@ class GpuExecutable final : public Executable {
     for (const auto* places : {&task.step.inputs, &task.step.outputs}) {
       for (const Place& place : *places) operands.push_back(place.address(buffers));
     }
-    operands.push_back(address(scratch_, task.scratch_offset));
-    operands.push_back(address(tables_, task.table_offset));
+    operands.push_back(address(*scratch_, task.scratch_offset));
+    operands.push_back(address(*tables_, task.table_offset));
 
     naming(task.step, [&] {
       gpu_.driver();  // the libraries work on the calling thread's GPU
@@ -157,7 +151,7 @@ class GpuExecutable final : public Executable {
   Gpu& gpu_;
   std::vector<Task> tasks_;
   std::shared_ptr<Buffer> scratch_, tables_;
-  std::optional<RecordedGraph> graph_;
+  std::function<void()> launch_graph_;
   std::vector<void*> last_buffers_, graph_buffers_;
 };
 

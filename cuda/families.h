@@ -2,30 +2,11 @@
 
 // What the files of kernels share. Each defines `plan` or `lower` for its primitives; see table.cpp.
 
-#include "fovea/compiler/backend.h"
 #include "fovea/compiler/lowered.h"
-#include "fovea/cuda/cublas.h"
-#include "fovea/cuda/cudnn.h"
+#include "fovea/cuda/planner.h"
 #include "fovea/ops/ops.h"
 
 namespace fovea::cuda {
-
-// To plan a step is to choose the Work that does it. This is all that planning draws on.
-// A library loads when a step first needs it.
-class Planner {
- public:
-  explicit Planner(Gpu& planned_for) : gpu(planned_for), tuner(planned_for) {}
-
-  const Cublas& cublas() { return cublas_ ? *cublas_ : cublas_.emplace(gpu); }
-  const Cudnn& cudnn() { return cudnn_ ? *cudnn_ : cudnn_.emplace(gpu); }
-
-  Gpu& gpu;
-  Tuner tuner;
-
- private:
-  std::optional<Cublas> cublas_;
-  std::optional<Cudnn> cudnn_;
-};
 
 // A primitive that `lower` makes, together with the function that plans its steps.
 struct Lowered : LoweredPrimitive {

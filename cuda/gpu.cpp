@@ -1,5 +1,7 @@
 #include "fovea/cuda/gpu.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 #include <cstdlib>
@@ -16,26 +18,22 @@ int read_switch(const char* variable, const std::vector<std::string>& choices) {
   const char* value = std::getenv(variable);
   if (value == nullptr || *value == '\0') return 0;
   const auto found = std::find(choices.begin(), choices.end(), value);
-  if (found != choices.end()) return found - choices.begin();
-  std::string listed;
-  for (const std::string& choice : choices) listed += (listed.empty() ? "" : ", ") + choice;
-  fail("{} is '{}', but must be one of: {}", variable, value, listed);
+  if (found == choices.end()) fail("{} is '{}', but must be one of: {}", variable, value, fmt::join(choices, ", "));
+  return found - choices.begin();
 }
 
-std::string identity(const Kernel& kernel) { return kernel.entry + '\n' + kernel.source; }
+}  // namespace
 
-class GpuBuffer final : public Buffer {
+class Gpu::Memory final : public Buffer {
  public:
-  GpuBuffer(Gpu& gpu, const Driver& driver, CUcontext context, size_t bytes)
-      : Buffer(gpu.reserve(bytes), bytes), gpu_(gpu), driver_(driver), context_(context) {}
-
-  ~GpuBuffer() override { release(); }
+  Memory(Gpu& gpu, size_t bytes) : Buffer(gpu.reserve(bytes), bytes), gpu_(gpu) {}
+  ~Memory() override { release(); }
 
   void write(const void* host) override {
     if (!data_) {
       std::memcpy(on_host_.data(), host, bytes());
     } else {
-      gpu_.staging().upload(device_pointer(data_), static_cast<const char*>(host), bytes());
+      staging().upload(device_pointer(data_), static_cast<const char*>(host), bytes());
     }
   }
 
@@ -43,15 +41,15 @@ class GpuBuffer final : public Buffer {
     if (!data_) {
       std::memcpy(host, on_host_.data() + offset, count);
     } else {
-      gpu_.staging().download(static_cast<char*>(host), device_pointer(data_) + offset, count);
-      gpu_.index_faults().report();
+      staging().download(static_cast<char*>(host), device_pointer(data_) + offset, count);
+      gpu_.index_faults_->report();
     }
   }
 
   void copy_from(const Buffer& source) override {
     if (bytes() == 0) return;
     if (!data_) return source.read(on_host_.data(), 0, bytes());
-    if (!source.data()) return write(static_cast<const GpuBuffer&>(source).on_host_.data());
+    if (!source.data()) return write(static_cast<const Memory&>(source).on_host_.data());
     gpu_.driver().cuMemcpyDtoDAsync(device_pointer(data_), device_pointer(source.data()), bytes(), gpu_.stream());
   }
 
@@ -76,20 +74,21 @@ class GpuBuffer final : public Buffer {
   }
 
  private:
+  Staging& staging() const {
+    gpu_.driver();  // the copies work on the calling thread's GPU
+    return *gpu_.staging_;
+  }
+
   void release() {
     if (!data_) return;
-    driver_.cuCtxSetCurrent.unchecked(context_);
-    driver_.cuMemFreeAsync.unchecked(device_pointer(std::exchange(data_, nullptr)), gpu_.stream());
+    gpu_.driver_.cuCtxSetCurrent.unchecked(gpu_.context_);
+    gpu_.driver_.cuMemFreeAsync.unchecked(device_pointer(std::exchange(data_, nullptr)), gpu_.stream());
   }
 
   Gpu& gpu_;
-  const Driver& driver_;
-  CUcontext context_;
   std::vector<char> on_host_;
   bool stays_ = false;
 };
-
-}  // namespace
 
 Platform Platform::from_environment() {
   const std::filesystem::path caches = user_cache_folder();
@@ -118,7 +117,7 @@ Gpu::Gpu(int index, Platform settings)
       device_(Device::cuda(index)),
       driver_(platform.open(Driver::kFileName)) {
   const int count = count_gpus(driver_);
-  if (index < 0 || index >= count) fail("there is no {}: the driver offers {} GPUs", device_, count);
+  if (index < 0 || index >= count) fail("there is no {}: the driver offers {} GPUs, numbered from 0", device_, count);
   CUdevice handle = 0;
   driver_.cuDeviceGet(&handle, index);
   const auto attribute = [&](CUdevice_attribute which) {
@@ -141,7 +140,7 @@ Gpu::Gpu(int index, Platform settings)
   driver().cuStreamCreate(&stream_, CU_STREAM_NON_BLOCKING);
   driver_.cuStreamCreate(&capturing_stream_, CU_STREAM_NON_BLOCKING);
   staging_.emplace(driver_, stream_);
-  index_faults_ = std::make_unique<IndexFaults>(driver_);
+  index_faults_.emplace(driver_);
   // By default the pool gives its spare memory back at every wait, and has to map it again.
   cuuint64_t kept_bytes = UINT64_MAX;
   driver_.cuDeviceGetDefaultMemPool(&pool_, handle);
@@ -153,19 +152,12 @@ const Driver& Gpu::driver() const {
   return driver_;
 }
 
-void Gpu::synchronize() const {
-  driver().cuStreamSynchronize(stream_);
+void Gpu::synchronize() {
+  wait();
   index_faults_->report();
 }
 
-std::shared_ptr<Buffer> Gpu::allocate(size_t bytes) {
-  return std::make_shared<GpuBuffer>(*this, driver_, context_, bytes);
-}
-
-Staging& Gpu::staging() {
-  driver();
-  return *staging_;
-}
+std::shared_ptr<Buffer> Gpu::allocate(size_t bytes) { return std::make_shared<Memory>(*this, bytes); }
 
 void* Gpu::reserve(size_t bytes) {
   CUdeviceptr address = 0;
@@ -174,7 +166,7 @@ void* Gpu::reserve(size_t bytes) {
   };
   CUresult status = attempt();
   if (status == CUDA_ERROR_OUT_OF_MEMORY) {
-    synchronize();
+    wait();
     driver_.cuMemPoolTrimTo(pool_, 0);
     status = attempt();
   }
@@ -188,49 +180,43 @@ void* Gpu::reserve(size_t bytes) {
   return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr): the driver's pointers are integers
 }
 
-std::vector<CUfunction> Gpu::functions(std::span<const Kernel> kernels) {
-  std::map<std::string, const Kernel*> unloaded;
-  for (const Kernel& kernel : kernels) {
-    if (std::string key = identity(kernel); !functions_.contains(key)) unloaded.emplace(std::move(key), &kernel);
-  }
+void Gpu::load(const std::set<Kernel>& kernels) {
   std::vector<Kernel> uncompiled;
-  for (const auto& [key, kernel] : unloaded) {
-    if (const auto image = cache.get(compilation_key(*kernel, hardware_.architecture))) {
-      load(*kernel, *image);
+  for (const Kernel& kernel : kernels) {
+    if (loaded_.contains(kernel)) continue;
+    if (const auto image = cache.get(compilation_key(kernel, hardware_.architecture))) {
+      load_image(kernel, *image);
     } else {
-      uncompiled.push_back(*kernel);
+      uncompiled.push_back(kernel);
     }
   }
-  if (!uncompiled.empty()) {
-    const std::vector<std::string> images = platform.compile(uncompiled, hardware_.architecture);
-    for (size_t i = 0; i < images.size(); ++i) {
-      cache.put(compilation_key(uncompiled[i], hardware_.architecture), images[i]);
-      load(uncompiled[i], images[i]);
-    }
+  if (uncompiled.empty()) return;
+  const std::vector<std::string> images = platform.compile(uncompiled, hardware_.architecture);
+  for (size_t i = 0; i < images.size(); ++i) {
+    cache.put(compilation_key(uncompiled[i], hardware_.architecture), images[i]);
+    load_image(uncompiled[i], images[i]);
   }
-
-  std::vector<CUfunction> loaded;
-  for (const Kernel& kernel : kernels) loaded.push_back(functions_.at(identity(kernel)));
-  return loaded;
 }
 
 // Even a small amount is asked for, since static shared memory counts against the 48 KB that a kernel has unasked. The
 // limit only rises, since steps of any program may share the function.
-void Gpu::allow_shared_bytes(CUfunction function, size_t bytes) {
-  size_t& allowed = allowed_shared_bytes_[function];
-  if (bytes <= allowed) return;
-  driver().cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes);
-  allowed = bytes;
+CUfunction Gpu::function(const Kernel& kernel, size_t shared_bytes) {
+  Loaded& loaded = loaded_.at(kernel);
+  if (shared_bytes > loaded.allowed_shared_bytes) {
+    driver().cuFuncSetAttribute(loaded.function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, shared_bytes);
+    loaded.allowed_shared_bytes = shared_bytes;
+  }
+  return loaded.function;
 }
 
-void Gpu::load(const Kernel& kernel, const std::string& image) {
+void Gpu::load_image(const Kernel& kernel, const std::string& image) {
   CUmodule module = nullptr;
   CUfunction function = nullptr;
   driver().cuModuleLoadData(&module, image.data());
   const CUresult status = driver_.cuModuleGetFunction.unchecked(&function, module, kernel.entry.c_str());
   if (status == CUDA_ERROR_NOT_FOUND) fail("the CUDA source defines no extern \"C\" __global__ {}", kernel.entry);
   driver_.check(status, "cuModuleGetFunction");
-  functions_[identity(kernel)] = function;
+  loaded_[kernel] = {function};
 }
 
 }  // namespace fovea::cuda

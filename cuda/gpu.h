@@ -4,6 +4,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 
 #include "fovea/base/disk_cache.h"
 #include "fovea/cuda/driver.h"
@@ -32,7 +33,7 @@ struct Platform {
   Replay replay = Replay::branches;
 };
 
-// What kernels are shaped by.
+// The properties of a GPU on which the choice and layout of kernels depend.
 struct Hardware {
   std::string name;
   int architecture;  // 90 for sm_90
@@ -49,19 +50,18 @@ class Gpu {
   const Driver& driver() const;
   const Hardware& hardware() const { return hardware_; }
   CUstream stream() const { return stream_; }
-  void synchronize() const;
+  // Both wait for all queued work. The second also fails if that has met an index out of range.
+  void wait() const { driver().cuStreamSynchronize(stream_); }
+  void synchronize();
 
   // Neither this nor freeing waits for the GPU.
   std::shared_ptr<Buffer> allocate(size_t bytes);
-  void* reserve(size_t bytes);  // for a Buffer, which frees it
-  // Makes this GPU the calling thread's too.
-  Staging& staging();
-  IndexFaults& index_faults() const { return *index_faults_; }
+  IndexFaults& index_faults() { return *index_faults_; }
 
-  // Compiles what is not in the disk cache.
-  std::vector<CUfunction> functions(std::span<const Kernel> kernels);
-  // Lets the function be launched with this much dynamic shared memory.
-  void allow_shared_bytes(CUfunction function, size_t bytes);
+  // Compiles those that are neither loaded nor in the disk cache.
+  void load(const std::set<Kernel>& kernels);
+  // A loaded kernel, which may from now on be launched with this much dynamic shared memory.
+  CUfunction function(const Kernel& kernel, size_t shared_bytes);
 
   const Platform platform;
   const DiskCache cache;
@@ -72,7 +72,14 @@ class Gpu {
   CUstream capturing_stream() const { return capturing_stream_; }
 
  private:
-  void load(const Kernel& kernel, const std::string& image);
+  class Memory;
+  struct Loaded {
+    CUfunction function;
+    size_t allowed_shared_bytes = 0;
+  };
+
+  void* reserve(size_t bytes);
+  void load_image(const Kernel& kernel, const std::string& image);
 
   Device device_;
   Driver driver_;
@@ -81,9 +88,8 @@ class Gpu {
   CUstream stream_ = nullptr, capturing_stream_ = nullptr;
   Hardware hardware_;
   std::optional<Staging> staging_;
-  std::unique_ptr<IndexFaults> index_faults_;
-  std::map<std::string, CUfunction> functions_;  // by entry and source
-  std::map<CUfunction, size_t> allowed_shared_bytes_;
+  std::optional<IndexFaults> index_faults_;
+  std::map<Kernel, Loaded> loaded_;
 };
 
 // How many GPUs the driver offers. Fails if it cannot start, or is too old for this build's kernels.

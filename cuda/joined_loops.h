@@ -32,6 +32,7 @@ struct WithLoops final : LoopStep {
     Specs inputs, outputs;
     // For each of those, its position among the whole's inputs and outputs, or -1 for what only passes in registers.
     std::vector<int> slots;
+    int fed_output = -1;  // of a loop that runs before the kernel, the output that the kernel reads
   };
 
   std::string name() const override { return kernel.primitive->name(); }
@@ -43,12 +44,8 @@ struct WithLoops final : LoopStep {
   std::string summary() const override;
   bool runs_in_place(int /*input*/, const TensorSpec& /*input_spec*/, int /*output*/) const override { return false; }
 
-  std::vector<const Part*> loops() const;
-
   Part kernel;
-  std::optional<Part> before;
-  int fed_output = 0;  // the one of `before` that the kernel reads
-  std::vector<Part> after;
+  std::vector<Part> loops;  // in the order in which they run
   Specs outputs;
   int operand_count = 0;
 };

@@ -12,6 +12,8 @@ struct Kernel {
   std::string source;
   // The file in kernels/ that the source includes. Empty in a user's kernel.
   std::string family;
+
+  auto operator<=>(const Kernel&) const = default;
 };
 
 // What a kernel's source may include. The build embeds them.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <string>
 
 namespace fovea::cuda {
@@ -44,6 +45,14 @@ struct Import<Result(Args...)> {
   const char* name;
   Result (*unchecked)(Args...);
 };
+
+// Calls create(&object, arguments...), and has `destroy` called when the object's last owner is gone.
+template <typename Status, typename Object>
+std::shared_ptr<Object> make_owned(const auto& create, const Import<Status(Object*)>& destroy, auto... arguments) {
+  Object* object = nullptr;
+  create(&object, arguments...);
+  return {object, destroy.unchecked};
+}
 
 // cuda.h renames many functions to a versioned symbol, so the name is expanded before it is quoted.
 #define FOVEA_QUOTED(name) #name

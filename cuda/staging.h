@@ -16,7 +16,7 @@ class Staging {
 
   Staging(const Driver& driver, CUstream stream);
 
-  // Waits only for the copies of a lap ago, which bounds how far the host runs ahead.
+  // Waits only for the earlier copies whose slots it reuses, which bounds how far the host runs ahead.
   void upload(CUdeviceptr target, const char* host, size_t bytes);
   // Waits for all that was queued before it.
   void download(char* host, CUdeviceptr source, size_t bytes);

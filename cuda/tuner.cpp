@@ -22,11 +22,9 @@ std::optional<Work> Tuner::fastest(const std::string& problem, const Step& step,
   if (const auto known = chosen_.find(key); known != chosen_.end()) return known->second;
 
   const std::vector<Candidate> candidates = list();
-  if (const auto choice = earlier_choice(key); choice && *choice < candidates.size()) {
-    if (std::optional<Work> work = candidates[*choice]()) {
-      choices_[key] = *choice;
-      return chosen_[key] = std::move(work);
-    }
+  if (const auto cached = gpu_.cache.get(key)) choices_.try_emplace(key, std::stoul(*cached));  // a restored one stays
+  if (const auto earlier = choices_.find(key); earlier != choices_.end() && earlier->second < candidates.size()) {
+    if (std::optional<Work> work = candidates[earlier->second]()) return chosen_[key] = std::move(work);
   }
 
   std::vector<std::shared_ptr<Buffer>> buffers;
@@ -49,7 +47,7 @@ std::optional<Work> Tuner::fastest(const std::string& problem, const Step& step,
       taken = seconds(*work, operands, best) + (work->call && work->launch ? estimated_launch_seconds(step) : 0);
     } catch (const Error&) {
       // Libraries offer kernels that they then refuse to launch. A fault on the GPU is no such case, and fails here.
-      gpu_.synchronize();
+      gpu_.wait();
       refusal = std::current_exception();
     }
     if (taken >= best) continue;
@@ -65,8 +63,8 @@ std::optional<Work> Tuner::fastest(const std::string& problem, const Step& step,
 double Tuner::seconds(const Work& work, std::vector<void*> operands, double best) const {
   auto run_once = work.call;
   if (!run_once) {
-    CUfunction function = gpu_.functions({&work.launch->kernel, 1})[0];
-    gpu_.allow_shared_bytes(function, work.launch->shared_bytes);
+    gpu_.load({work.launch->kernel});
+    CUfunction function = gpu_.function(work.launch->kernel, work.launch->shared_bytes);
     run_once = [&, function](Operands given, CUstream stream) { enqueue(gpu_, *work.launch, function, given, stream); };
   }
   // Runs of several calls, since the events around a run take as long as a small kernel.
@@ -81,12 +79,6 @@ double Tuner::seconds(const Work& work, std::vector<void*> operands, double best
   run_once(operands, gpu_.stream());  // loads the library's kernels, outside any capture
   const double rough = time_runs(1, 1);
   return rough > 2 * best + 50e-6 || rough > 5e-3 ? rough : time_runs(3, 4);
-}
-
-std::optional<size_t> Tuner::earlier_choice(const std::string& key) const {
-  if (const auto restored = choices_.find(key); restored != choices_.end()) return restored->second;
-  if (const auto cached = gpu_.cache.get(key)) return std::stoul(*cached);
-  return std::nullopt;
 }
 
 std::string Tuner::choices() const {

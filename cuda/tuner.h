@@ -24,7 +24,6 @@ class Tuner {
   void restore(const std::string& choices);
 
  private:
-  std::optional<size_t> earlier_choice(const std::string& key) const;
   double seconds(const Work& work, std::vector<void*> operands, double best) const;
 
   Gpu& gpu_;

@@ -61,8 +61,8 @@ Specialization::Specialization(const Step& step, std::string family, std::string
   if (const auto* fused = dynamic_cast<const Fused*>((joined ? joined->kernel.primitive : step.primitive).get())) {
     largest = std::max(largest, fused->space.count());
   }
-  for (const WithLoops::Part* loop : joined ? joined->loops() : std::vector<const WithLoops::Part*>{}) {
-    for (const TensorSpec& spec : loop->inputs) largest = std::max(largest, spec.shape.count());
+  for (size_t i = 0; joined && i < joined->loops.size(); ++i) {
+    for (const TensorSpec& spec : joined->loops[i].inputs) largest = std::max(largest, spec.shape.count());
   }
   // The margin is for indices that are computed before they are found to be out of range.
   declare(largest < (1 << 29) ? "using Index = int;" : "using Index = long long;");
@@ -79,17 +79,16 @@ void Specialization::attach(const WithLoops& joined) {
   operand_count_ = scratch + 2;
 
   std::string before, after;
-  for (const WithLoops::Part* part : joined.loops()) {
-    const bool feeds = joined.before && part == &*joined.before;
+  for (const WithLoops::Part& part : joined.loops) {
     const size_t first = slots.size();
-    const auto& loop = dynamic_cast<const Fused&>(*part->primitive);
+    const auto& loop = dynamic_cast<const Fused&>(*part.primitive);
     declare(fmt::format("template <int kVector> struct Loop{} {{", first));
-    LoopWriter(loop, part->inputs, part->slots, feeds ? joined.fed_output : -1).write_visit(*this);
+    LoopWriter(loop, part.inputs, part.slots, part.fed_output).write_visit(*this);
     declare("};");
-    (feeds ? before : after) +=
+    (part.fed_output >= 0 ? before : after) +=
         fmt::format("run_attached<Loop{0}, {1}>(operands + {0}, operands + {2}, index, values); ", first,
-                    std::gcd(loop.space[-1], 8), first + part->inputs.size());
-    slots.insert(slots.end(), part->slots.begin(), part->slots.end());
+                    std::gcd(loop.space[-1], 8), first + part.inputs.size());
+    slots.insert(slots.end(), part.slots.begin(), part.slots.end());
   }
   for (const auto& [name, calls] : {std::pair("before", before), {"after", after}}) {
     if (calls.empty()) continue;
@@ -121,20 +120,22 @@ Specialization& Specialization::leave_room_for(int blocks) {
 
 Work Specialization::on_blocks(int64_t blocks, int threads, size_t shared_bytes) const {
   const std::string entry = fmt::format("{}_{}", function_, digest(members_ + own_operands_));
-  const std::string call = own_operands_.empty() ? fmt::format("{}<P_{}>(operands.at);", function_, entry)
-                                                 : fmt::format("void* const own[] = {{{}}}; {}<P_{}>(own);",
-                                                               own_operands_, function_, entry);
+  std::string call = own_operands_.empty() ? "" : fmt::format("void* const own[] = {{{}}};\n  ", own_operands_);
+  if (takes_index_) call += "if (const auto index = thread_index<P>(); index < P::kThreads) ";
+  call += fmt::format("{}<P>({}{});", function_, own_operands_.empty() ? "operands.at" : "own",
+                      takes_index_ ? ", index" : "");
   std::string source = fmt::format(
       "#include \"{0}\"\n"
       "struct P_{1} {{\n{2}}};\n"
       "extern \"C\" __global__ void __launch_bounds__({3}) {1}(const __grid_constant__ Addresses<{4}> operands) {{\n"
-      "  {5}\n"
+      "  using P = P_{1};\n  {5}\n"
       "}}\n",
       family_, entry, members_, std::to_string(threads) + bounds_, operand_count_, call);
   return {.launch = Launch{{entry, std::move(source), family_}, blocks, threads, shared_bytes}};
 }
 
 Work Specialization::on_threads(int64_t threads) {
+  takes_index_ = true;
   return set("kThreads", threads).on_blocks(ceil_div(threads, kBlockThreads));
 }
 

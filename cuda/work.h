@@ -4,7 +4,7 @@
 #include <optional>
 #include <string_view>
 
-#include "fovea/compiler/program.h"
+#include "fovea/compiler/backend.h"
 #include "fovea/cuda/gpu.h"
 #include "fovea/cuda/joined_loops.h"
 
@@ -31,9 +31,14 @@ struct Work {
   std::function<void(Operands, CUstream)> call;
   std::optional<Launch> launch;
   size_t scratch_bytes = 0;
-  // Uploaded once, and the step's own from then on.
+  // Data for the kernel, such as constants or counters. It is uploaded once, to memory that only this step uses.
   std::string table;
 };
+
+// Launches the steps directly, until it is run twice in a row on the same buffers: then it records them as one graph.
+// `plan` says how each step is done.
+std::unique_ptr<Executable> make_executable(Gpu& gpu, const Program& program,
+                                            const std::function<Work(const Step&)>& plan);
 
 template <typename T>
 std::string bytes_of(const std::vector<T>& values) {
@@ -46,7 +51,7 @@ const char* type_name(DType dtype);
 // The most elements of `dtype`, in 16 bytes or fewer, that rows of `length` can be moved in.
 int vector_width(int64_t length, DType dtype);
 
-// How many blocks, `most` at most but at least one, share `tiles` in the fewest rounds with none to spare.
+// The fewest blocks that get through `tiles` in as few rounds as `most` blocks would. It is at least 1.
 constexpr int64_t even_splits(int64_t tiles, int64_t most) {
   return ceil_div(tiles, ceil_div(tiles, most > 0 ? most : 1));
 }
@@ -93,10 +98,11 @@ class Specialization {
   Specialization& leave_room_for(int blocks);
 
   Work on_blocks(int64_t blocks, int threads = kBlockThreads, size_t shared_bytes = 0) const;
+  // The function is called once for each index below `threads`, which is its second argument.
   Work on_threads(int64_t threads);
   // The table starts with the reduction's counters, `P::kCounters` of them.
   Work reducing(const ReductionLayout& layout, size_t sum_bytes);
-  // Each split gives its part of the sums, for a later step to add up. What else the kernel writes need not wait then.
+  // Each split writes its part of the sums, for a later step to add up, so the kernel's other outputs are ready sooner.
   Work reducing_in_parts(const ReductionLayout& layout);
 
  private:
@@ -107,6 +113,7 @@ class Specialization {
   size_t operand_count_;
   std::string bounds_;
   std::string own_operands_;  // with loops attached, the list that the function gets in place of the step's
+  bool takes_index_ = false;
 };
 
 // Source text for a number, which loses no bits.

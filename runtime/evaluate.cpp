@@ -115,10 +115,10 @@ void evaluate(const Tensors& tensors) {
   pending.erase(std::unique(pending.begin(), pending.end()), pending.end());
   while (!pending.empty()) {
     const Device device = pending[0]->outputs[0].device;
-    std::vector<Node*> here;
-    std::erase_if(pending,
-                  [&](Node* node) { return node->outputs[0].device == device && (here.push_back(node), true); });
-    evaluate_on(device, here);
+    const auto is_here = [&](const Node* node) { return node->outputs[0].device == device; };
+    const auto others = std::stable_partition(pending.begin(), pending.end(), is_here);
+    evaluate_on(device, {pending.begin(), others});
+    pending.erase(pending.begin(), others);
   }
 }
 

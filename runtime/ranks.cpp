@@ -11,7 +11,6 @@
 #include <map>
 
 #include "fovea/base/cores.h"
-#include "fovea/runtime/ranks_nccl.h"
 #endif
 
 namespace fovea {

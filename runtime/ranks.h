@@ -49,4 +49,7 @@ class Job {
 // How many ranks the launcher of this process says that it started: Open MPI's, MPICH's or Slurm's. 1 without one.
 int launched_ranks();
 
+// For `Job::communicator`, in a build with CUDA and MPI: loads NCCL, and joins this rank's GPU to the others'.
+std::shared_ptr<Communicator> make_nccl_communicator(const Job& job, Device device);
+
 }  // namespace fovea

@@ -1,8 +1,7 @@
-#include "fovea/runtime/ranks_nccl.h"
-
 #include <array>
 
 #include "fovea/cuda/library.h"
+#include "fovea/runtime/ranks.h"
 #include "fovea/runtime/runtime.h"
 
 namespace fovea {

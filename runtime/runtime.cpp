@@ -29,10 +29,7 @@ Backends& backends() {
 
 std::unique_ptr<Backend> open_cuda_device([[maybe_unused]] int index) {
 #ifdef FOVEA_WITH_CUDA
-  const int count = cuda_device_count();
-  if (count == 0) fail("cuda:{} is not there: no NVIDIA GPU with a working driver was found", index);
-  if (index < 0 || index >= count)
-    fail("cuda:{} is not there: this machine has {} GPUs, numbered from 0", index, count);
+  if (cuda_device_count() == 0) fail("cuda:{} is not there: no NVIDIA GPU with a working driver was found", index);
   return cuda::make_backend(index);
 #else
   fail("cuda:{} is not there: this build has no CUDA; install the toolkit and cuDNN, and build again", index);
@@ -100,8 +97,8 @@ Device choose_device(std::string_view name, std::optional<int> own_gpu) {
 
 DType choose_precision(std::string_view name, Device device) {
   if (name != "auto" && name != "fp32" && name != "bf16") fail("'{}' is no precision: use auto, fp32 or bf16", name);
-  return name == "bf16" || (name == "auto" && backend_for(device).has_fast_bfloat16()) ? DType::bfloat16
-                                                                                       : DType::float32;
+  const bool is_bfloat16 = name == "bf16" || (name == "auto" && backend_for(device).has_fast_bfloat16());
+  return is_bfloat16 ? DType::bfloat16 : DType::float32;
 }
 
 void synchronize(Device device) { backend_for(device).synchronize(); }

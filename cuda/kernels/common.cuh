@@ -2,6 +2,7 @@
 
 // NVRTC compiles these files with every function on the device, and with no standard headers.
 // A kernel is a function template whose parameter P holds its sizes and types; see Specialization in work.h.
+// One that is launched by `on_threads` is also given its thread's index, which `take` splits into coordinates in place.
 
 #include "instructions.cuh"
 

@@ -26,13 +26,10 @@ __forceinline__ void convolve_tile(Operands operands, const DepthwiseTile<P>& ti
   });
 }
 
-template <typename P>
-__forceinline__ void depthwise(Operands operands) {
-  using Index = typename P::Index;
+template <typename P, typename Index>
+__forceinline__ void depthwise(Operands operands, Index image) {
   constexpr Index kTiles = P::kTilesDown * P::kTilesAcross;
   // A block takes one cache line of channels and many tiles, whose overlap it then finds in its own cache.
-  Index image = thread_index<P>();
-  if (image >= P::kThreads) return;
   const Index lane = take(image, P::kLanes), place = take(image, kTiles);
   const Index line = take(image, P::kInChannels / P::kVector / P::kLanes);
   const DepthwiseTile<P> tile(image * kTiles + place, (line * P::kLanes + lane) * P::kVector);

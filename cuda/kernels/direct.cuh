@@ -6,12 +6,9 @@
 #include "epilogue.cuh"
 #include "reduce.cuh"
 
-template <typename P>
-__forceinline__ void direct_matmul(Operands operands) {
-  using Index = typename P::Index;
+template <typename P, typename Index>
+__forceinline__ void direct_matmul(Operands operands, Index index) {
   using T = typename P::T;
-  const Index index = thread_index<P>();
-  if (index >= P::kThreads) return;
   Index batch = index;
   const Index column = take(batch, P::kColumns), row = take(batch, P::kRows);
   const T* a = operand<T>(operands, 0) + batch * P::kRows * P::kDepth + row * (P::kTransposeA ? 1 : P::kDepth);
@@ -29,13 +26,10 @@ struct Groups {
   static constexpr auto kFilterSize = P::kKernelHeight * P::kKernelWidth * kInputs;
 };
 
-template <typename P>
-__forceinline__ void direct_convolution(Operands operands) {
-  using Index = typename P::Index;
+template <typename P, typename Index>
+__forceinline__ void direct_convolution(Operands operands, Index index) {
   using T = typename P::T;
   using Group = Groups<P>;
-  const Index index = thread_index<P>();
-  if (index >= P::kThreads) return;
   Index image = index;
   const Index channel = take(image, P::kOutChannels), x = take(image, P::kOutWidth), y = take(image, P::kOutHeight);
   float sum[1] = {};
@@ -55,13 +49,10 @@ __forceinline__ void direct_convolution(Operands operands) {
   finish_and_store<P>(operands, sum, index, channel);
 }
 
-template <typename P>
-__forceinline__ void direct_input_grad(Operands operands) {
-  using Index = typename P::Index;
+template <typename P, typename Index>
+__forceinline__ void direct_input_grad(Operands operands, Index index) {
   using T = typename P::T;
   using Group = Groups<P>;
-  const Index index = thread_index<P>();
-  if (index >= P::kThreads) return;
   Index image = index;
   const Index channel = take(image, P::kInChannels), x = take(image, P::kInWidth), y = take(image, P::kInHeight);
   const Index first_output = channel / Group::kInputs * Group::kOutputs;

@@ -72,10 +72,9 @@ __forceinline__ void finish_and_store(Operands operands, float (&values)[kCount]
 }
 
 // In place, after a library's bare convolution.
-template <typename P>
-__forceinline__ void apply_epilogue(Operands operands) {
-  if (thread_index<P>() >= P::kThreads) return;
-  const auto index = thread_index<P>() * P::kVector;
+template <typename P, typename Index>
+__forceinline__ void apply_epilogue(Operands operands, Index vector) {
+  const Index index = vector * P::kVector;
   float values[P::kVector];
   load(values, operand<typename P::T>(operands, P::kOutput) + index);
   finish_and_store<P>(operands, values, index, index % P::kOutChannels);

@@ -6,12 +6,9 @@
 #include "random_bits.h"
 
 // Each part is a matrix of units of up to 16 bytes, and their rows are joined.
-template <typename P>
-__forceinline__ void concat(Operands operands) {
-  using Index = typename P::Index;
+template <typename P, typename Index>
+__forceinline__ void concat(Operands operands, Index index) {
   using Unit = Pack<typename P::Word, P::kWords>;
-  const Index index = thread_index<P>();
-  if (index >= P::kThreads) return;
   Index row = index;
   const Index column = take(row, P::kWidth);
   constexpr typename P::Widths kWidths;
@@ -25,10 +22,8 @@ __forceinline__ void concat(Operands operands) {
   operand<Unit>(operands, P::kOutput)[index] = *aligned_as<Unit>(source);
 }
 
-template <typename P>
-__forceinline__ void random_uniform(Operands operands) {
-  const auto index = thread_index<P>();
-  if (index >= P::kThreads) return;
+template <typename P, typename Index>
+__forceinline__ void random_uniform(Operands operands, Index index) {
   const auto key = operand<unsigned long long>(operands, 0)[index / P::kPerKey];
   const auto draw = *operand<unsigned long long>(operands, P::kTable);
   float value[1] = {fovea::random_uniform(fovea::random_bits(key, draw), index % P::kPerKey)};
@@ -36,12 +31,9 @@ __forceinline__ void random_uniform(Operands operands) {
 }
 
 // Each square of pixels becomes one pixel, whose spare channels are zero; see patches.cpp.
-template <typename P>
-__forceinline__ void to_squares(Operands operands) {
-  using Index = typename P::Index;
+template <typename P, typename Index>
+__forceinline__ void to_squares(Operands operands, Index image) {
   using T = typename P::T;
-  Index image = thread_index<P>();
-  if (image >= P::kThreads) return;
   const Index index = image * P::kVector, first = take(image, P::kSquareSize / P::kVector) * P::kVector;
   const Index left = take(image, P::kSquaresAcross) * P::kSide - P::kOffset;
   const Index top = take(image, P::kSquaresDown) * P::kSide - P::kOffset;
@@ -57,11 +49,8 @@ __forceinline__ void to_squares(Operands operands) {
   deliver<P, T>(operands, index, values);
 }
 
-template <typename P>
-__forceinline__ void from_squares(Operands operands) {
-  using Index = typename P::Index;
-  Index image = thread_index<P>();
-  if (image >= P::kThreads) return;
+template <typename P, typename Index>
+__forceinline__ void from_squares(Operands operands, Index image) {
   const Index index = image, channel = take(image, P::kChannels);
   const Index column = take(image, P::kWidth) + P::kOffset, row = take(image, P::kHeight) + P::kOffset;
   const Index square = (image * P::kSquaresDown + row / P::kSide) * P::kSquaresAcross + column / P::kSide;

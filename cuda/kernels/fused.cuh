@@ -18,10 +18,9 @@ __forceinline__ void store_sums(Stored* target, const T* sums) {
   store(target, values);
 }
 
-template <typename P>
-__forceinline__ void map_elements(Operands operands) {
-  const auto vector = thread_index<P>();
-  if (vector < P::kThreads) P::visit(operands, operands + P::kOutput, vector, 0, nullptr);
+template <typename P, typename Index>
+__forceinline__ void map_elements(Operands operands, Index vector) {
+  P::visit(operands, operands + P::kOutput, vector, 0, nullptr);
 }
 
 template <typename P>

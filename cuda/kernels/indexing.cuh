@@ -34,11 +34,9 @@ __forceinline__ Index partition_point(Index low, Index high, const IsBefore& is_
 }
 
 // The table holds the address of a word in the host's memory, and the number that stands for this check there.
-template <typename P>
-__forceinline__ void check_indices(Operands operands) {
+template <typename P, typename Index>
+__forceinline__ void check_indices(Operands operands, Index i) {
   using Word = unsigned long long;
-  const auto i = thread_index<P>();
-  if (i >= P::kThreads) return;
   const int index = operand<int>(operands, 0)[i];
   const bool is_valid = index >= 0 && index <= P::kLast;
   const Word* table = operand<Word>(operands, P::kTable);
@@ -47,13 +45,10 @@ __forceinline__ void check_indices(Operands operands) {
 }
 
 // A thread moves P::kVector neighbouring columns.
-template <typename P>
-__forceinline__ void gather_rows(Operands operands) {
-  using Index = typename P::Index;
+template <typename P, typename Index>
+__forceinline__ void gather_rows(Operands operands, Index batch) {
   using T = typename P::T;
   using Unit = Pack<T, P::kVector>;
-  Index batch = thread_index<P>();
-  if (batch >= P::kThreads) return;
   const Index unit = batch, column = take(batch, P::kColumns / P::kVector) * P::kVector, k = take(batch, P::kCount);
   const Index row = IndexList<P>(operand<int>(operands, 1), batch, column)[k];
   operand<Unit>(operands, P::kOutput)[unit] =
@@ -62,11 +57,8 @@ __forceinline__ void gather_rows(Operands operands) {
 
 // One round of a stable merge sort. Operand 1 lists the positions of the indices, sorted within runs whose length is
 // in the table. Each thread finds where its entry goes when its run is merged with the neighbouring one.
-template <typename P>
-__forceinline__ void merge_runs(Operands operands) {
-  using Index = typename P::Index;
-  Index batch = thread_index<P>();
-  if (batch >= P::kThreads) return;
+template <typename P, typename Index>
+__forceinline__ void merge_runs(Operands operands, Index batch) {
   const Index entry = batch, column = take(batch, P::kIndexColumns), k = take(batch, P::kCount);
   const Index run = *operand<int>(operands, P::kTable);
   const IndexList<P> indices(operand<int>(operands, 0), batch, column), order(operand<int>(operands, 1), batch, column);
@@ -81,12 +73,9 @@ __forceinline__ void merge_runs(Operands operands) {
 }
 
 // Operands: the values, the indices and their sorted order.
-template <typename P>
-__forceinline__ void collect_rows(Operands operands) {
-  using Index = typename P::Index;
+template <typename P, typename Index>
+__forceinline__ void collect_rows(Operands operands, Index batch) {
   using T = typename P::T;
-  Index batch = thread_index<P>();
-  if (batch >= P::kThreads) return;
   const Index unit = batch, column = take(batch, P::kColumns / P::kVector) * P::kVector, row = take(batch, P::kRows);
   const IndexList<P> indices(operand<int>(operands, 1), batch, column), order(operand<int>(operands, 2), batch, column);
   const Index first = partition_point<Index>(0, P::kCount, [&](Index i) { return indices[order[i]] < row; });

@@ -135,12 +135,8 @@ __forceinline__ void reduce_share(const Share<typename P::Index>& share, const A
 // The share of a kernel that Specialization::reducing made.
 template <typename P>
 __forceinline__ Share<typename P::Index> own_share(Operands operands) {
-  return {P::kKept,
-          P::kReduced,
-          P::kSplits,
-          static_cast<int>(blockIdx.x),
-          operands[P::kScratch],
-          operand<unsigned>(operands, P::kTable)};
+  const int block = blockIdx.x;
+  return {P::kKept, P::kReduced, P::kSplits, block, operands[P::kScratch], operand<unsigned>(operands, P::kTable)};
 }
 
 template <typename P, int kValues, int kInFlight = 4, typename Add, typename Finish>

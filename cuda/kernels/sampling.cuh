@@ -38,7 +38,7 @@ template <typename P>
 struct Spot {
   using Index = typename P::Index;
 
-  __forceinline__ Spot(Index height, Index width) : image(thread_index<P>()) {
+  __forceinline__ Spot(Index thread, Index height, Index width) : image(thread) {
     index = image * P::kVector;
     channel = take(image, P::kChannels / P::kVector) * P::kVector;
     x = take(image, width);
@@ -81,21 +81,18 @@ struct Window {
   int winner[P::kVector];
 };
 
-template <typename P>
-__forceinline__ void max_pool(Operands operands) {
+template <typename P, typename Index>
+__forceinline__ void max_pool(Operands operands, Index thread) {
   using T = typename P::T;
-  if (thread_index<P>() >= P::kThreads) return;
-  const Spot<P> spot(P::kOutHeight, P::kOutWidth);
+  const Spot<P> spot(thread, P::kOutHeight, P::kOutWidth);
   store(operand<T>(operands, P::kOutput) + spot.index,
         Window<P>(operand<T>(operands, 0), spot, spot.y, spot.x).maximum);
 }
 
-template <typename P>
-__forceinline__ void max_pool_grad(Operands operands) {
-  using Index = typename P::Index;
+template <typename P, typename Index>
+__forceinline__ void max_pool_grad(Operands operands, Index thread) {
   using T = typename P::T;
-  if (thread_index<P>() >= P::kThreads) return;
-  const Spot<P> spot(P::kInHeight, P::kInWidth);
+  const Spot<P> spot(thread, P::kInHeight, P::kInWidth);
   const auto last = [](Index input, Index outputs) { return smaller((input + P::kPadding) / P::kStride, outputs - 1); };
   const auto covers = [](Index output, Index input) {
     return output >= 0 && output * P::kStride - P::kPadding + P::kKernel > input;
@@ -126,13 +123,11 @@ struct Coordinate {
   float per_x, per_y, origin;
 };
 
-template <typename P>
-__forceinline__ void affine_warp(Operands operands) {
-  using Index = typename P::Index;
+template <typename P, typename Index>
+__forceinline__ void affine_warp(Operands operands, Index thread) {
   using T = typename P::T;
   constexpr Index kHeight = P::kInHeight, kWidth = P::kInWidth;
-  if (thread_index<P>() >= P::kThreads) return;
-  const Spot<P> spot(kHeight, kWidth);
+  const Spot<P> spot(thread, kHeight, kWidth);
   const float* matrix = operand<float>(operands, 1) + 6 * spot.image;
   const Coordinate across(matrix, kWidth, kWidth, kHeight), down(matrix + 3, kHeight, kWidth, kHeight);
 

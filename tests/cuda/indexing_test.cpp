@@ -30,6 +30,16 @@ GPU_TEST_CASE("an index out of range is reported by the next read, and does no h
   check_bad_indices(Device::cuda());
 }
 
+// Timing a library's kernels waits for the GPU, and passes over a kernel that fails.
+TEST_CASE("an index out of range is not lost while the next product's kernels are timed") {
+  const Device device = simulate(kSmallGpu);
+  const Tensor rows = take(Tensor::from({1.F, 2.F}, {2, 1}, device), Tensor::from<int32_t>({0, 7}, {2}, device), 0);
+  evaluate({rows});
+  CHECK_THROWS_WITH(matmul(rows, rows, {.transpose_b = true}).to_vector(),
+                    "take: index 7 is out of range; it must be 0 to 1");
+  take_kernels_seen();
+}
+
 // Both add in the order of the values, so even the rounding is the same.
 void check_scatter_bits(Device device) {
   const Tensor indices = cast(noise(0, {2, 777, 1}, 0, 13), DType::int32),
