@@ -26,6 +26,17 @@ void read_published(const ConfigTable& sets, Variant& variant) {
   }
 }
 
+// Read as those of the variant's first run, which supplies the model flags if the file given to --init has gone.
+TrainOptions options_of(const Variant& variant, const Assignments& assignments) {
+  TrainOptions asked;
+  apply_assignments(asked.settings(), assignments);
+  const std::filesystem::path first_run = run_folder(asked.out, variant, asked.recipe.seed);
+  TrainOptions options = TrainOptions::from(overlay(assignments, {{"out", {first_run}}, {"resume", {"true"}}}));
+  options.out = asked.out;
+  options.model.validate();
+  return options;
+}
+
 void require_new(const Variant& variant, const std::vector<Variant>& others) {
   for (const Variant& other : others) {
     if (slug(other.name) == slug(variant.name)) {
@@ -66,8 +77,7 @@ Experiment read_experiment(const std::filesystem::path& file, const std::string&
     if (is_fallback && !variants.empty() && picked(variants.back())) {
       variants.back().fallback = variant.name;
     } else if (picked(variant)) {
-      variant.options = TrainOptions::from(overlay(overlay(shared, own), flags));
-      variant.options->model.validate();
+      variant.options = options_of(variant, overlay(overlay(shared, own), flags));
     }
     require_new(variant, variants);
     variants.push_back(std::move(variant));
@@ -77,6 +87,10 @@ Experiment read_experiment(const std::filesystem::path& file, const std::string&
         fmt::format("{} has no [[variant]]{}", file.string(), only.empty() ? "" : " whose name holds '" + only + "'"));
   }
   return experiment;
+}
+
+std::filesystem::path run_folder(const std::filesystem::path& out, const Variant& variant, int64_t seed) {
+  return out / slug(variant.name) / fmt::format("seed-{}", seed);
 }
 
 std::string slug(const std::string& name) {

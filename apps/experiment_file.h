@@ -26,6 +26,8 @@ struct Experiment {
 // The variants whose names hold the text `only` get options; there is at least one. `flags` override the file.
 Experiment read_experiment(const std::filesystem::path& file, const std::string& only, Assignments flags);
 
+std::filesystem::path run_folder(const std::filesystem::path& out, const Variant& variant, int64_t seed);
+
 // A name for a folder: "PVTv2 + DLRB" becomes "pvtv2-dlrb".
 std::string slug(const std::string& name);
 

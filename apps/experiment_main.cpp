@@ -57,8 +57,7 @@ std::vector<SetScores> finished_scores(const fs::path& run) {
 void train_seed(const Variant& variant, int seed, const fs::path& out, const Console& console, Outcome& outcome) try {
   TrainOptions run = variant.options.value();
   run.recipe.seed += seed;
-  run.out = out / slug(variant.name) / fmt::format("seed-{}", run.recipe.seed);
-  run.resume = true;
+  run.out = run_folder(out, variant, run.recipe.seed);
   console.note(fmt::format("== {}, seed {}", variant.name, run.recipe.seed));
   const TrainResult result = train(run);
   if (result.interrupted) fail("the experiment was stopped; the same command continues it");

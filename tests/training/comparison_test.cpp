@@ -163,6 +163,16 @@ lr = 0.001
   CHECK_HOLDS(read_file(grid / "scores/results.md"), "| Speed and cost<br>GMACs ↓ |\n");
 }
 
+TEST_CASE("an experiment's rerun does not need the file that it started from") {
+  const Grid grid("[[variant]]\nname = 'Net'\n");
+  grid.run({"--backbone-weights", "none"});
+  fs::rename(grid / "out", grid / "base");
+  const Words flags{"--init", grid / "base/net/seed-0", "--seed", "3"};
+  const std::string table = grid.run(flags).output;
+  fs::remove_all(grid / "base");
+  CHECK(grid.run(flags).output == table);
+}
+
 TEST_CASE("without its backbone an experiment stops, and trains another only if asked") {
   const Grid grid(R"([[variant]]
 name = "Net"
