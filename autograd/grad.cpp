@@ -5,9 +5,7 @@
 #include <unordered_set>
 #include <utility>
 
-#include "fovea/ops/creation.h"
-#include "fovea/ops/pointwise.h"
-#include "fovea/ops/view.h"
+#include "fovea/ops/ops.h"
 #include "fovea/tensor/tracing.h"
 
 namespace fovea {
@@ -17,12 +15,11 @@ namespace {
 Tensor alias(const Tensor& x) { return reshape(x, x.shape()); }
 
 // Operands: the value, then the tensors that the rule gives gradients for.
-class GradientOverride final : public Primitive {
+class GradientOverride final : public NamedPrimitive {
  public:
-  explicit GradientOverride(std::function<Tensors(const Backward&)> rule) : rule_(std::move(rule)) {}
+  explicit GradientOverride(std::function<Tensors(const Backward&)> rule)
+      : NamedPrimitive(rule ? "with_gradient" : "stop_gradient"), rule_(std::move(rule)) {}
 
-  std::string name() const override { return rule_ ? "with_gradient" : "stop_gradient"; }
-  std::optional<std::string> attributes() const override { return ""; }
   Specs infer(const Specs& inputs) const override { return {inputs[0]}; }
   Tensors definition(const Tensors& inputs) const override { return {inputs[0]}; }
 
@@ -30,12 +27,11 @@ class GradientOverride final : public Primitive {
     Backward outer = backward;
     outer.inputs.erase(outer.inputs.begin());
     outer.wanted.erase(outer.wanted.begin());
-    Tensors grads = rule_(outer);
+    const Tensors grads = rule_(outer);
     if (grads.size() != outer.inputs.size()) {
       fail("with_gradient: the rule gave {} gradients for {} inputs", grads.size(), outer.inputs.size());
     }
-    grads.insert(grads.begin(), Tensor());
-    return grads;
+    return chained({Tensor()}, grads);
   }
 
  private:
@@ -59,17 +55,16 @@ Tensors apply_gradient_rule(const Primitive& primitive, const Backward& backward
   return grads;
 }
 
-// Zeros would be right for such an input, but are never what was meant.
+// Fails if the outputs depend only on a value that the input had before it was assigned. Zeros would be right for such
+// an input, but are never what was meant.
 void reject_stale_outputs(const Tensors& outputs, const Tensor& unreached_input) {
   const Value& input = unreached_input.value();
   const auto is_earlier_value = [&](const Node* node) {
-    const std::vector<std::weak_ptr<Node>>& earlier = input.node->earlier_values;
-    return std::any_of(earlier.begin(), earlier.end(), [&](const auto& old) { return old.lock().get() == node; });
+    return std::ranges::any_of(input.node->earlier_values, [&](const auto& old) { return old.lock().get() == node; });
   };
   const auto is_earlier_call = [&](const Node* node) {
     return node->omitted && node->id < input.node->id &&
-           std::any_of(node->omitted->captured->begin(), node->omitted->captured->end(),
-                       [&](const Tensor& captured) { return captured.value() == input; });
+           std::ranges::count(*node->omitted->captured, input, &Tensor::value) > 0;
   };
   if (input.node->primitive) return;  // it was never assigned
   for (const Node* node : ancestors(outputs)) {
@@ -92,6 +87,7 @@ bool may_hide(const Node& node, const Tensors& inputs) {
          });
 }
 
+// Carries gradients from the outputs back to the inputs, through the nodes that lie between them.
 class Backpropagation {
  public:
   Backpropagation(const Tensors& outputs, const Tensors& inputs) {
@@ -127,25 +123,20 @@ class Backpropagation {
     for (auto node = path_.rbegin(); node != path_.rend(); ++node) propagate(**node);
   }
 
-  Tensor gradient_of(const Value& value) const {
-    const auto entry = grads_.find(value);
-    return entry == grads_.end() ? full(value.spec(), 0) : entry->second;
-  }
-
-  bool reached(const Value& value) const { return grads_.contains(value); }
+  bool reached(const Tensor& x) const { return grads_.contains(x.value()); }
+  Tensor gradient_of(const Tensor& x) const { return reached(x) ? grads_.at(x.value()) : zeros_like(x); }
 
  private:
   void propagate(Node& node) {
     Backward backward{.inputs = node.input_tensors(), .outputs = node.output_tensors()};
-    const auto has_gradient = [&](const Tensor& output) { return grads_.contains(output.value()); };
-    if (std::none_of(backward.outputs.begin(), backward.outputs.end(), has_gradient)) return;
+    if (std::ranges::none_of(backward.outputs, [&](const Tensor& output) { return reached(output); })) return;
     if (tracing && tracing->is_older(node)) {
       fail("grad: inside `compile`, the gradient passes through {}, which was built outside and keeps its old value",
            node.primitive->name());
     }
 
     const Scope scope = Scope::resume(node.scope);
-    for (const Tensor& output : backward.outputs) backward.output_grads.push_back(gradient_of(output.value()));
+    for (const Tensor& output : backward.outputs) backward.output_grads.push_back(gradient_of(output));
     for (const Value& input : node.inputs) backward.wanted.push_back(varying_.contains(input));
     const Tensors grads = apply_gradient_rule(*node.primitive, backward);
     if (grads.size() != node.inputs.size()) {
@@ -180,12 +171,10 @@ Tensors grad(const Tensors& outputs, const Tensors& output_grads, const Tensors&
     backpropagation.accumulate(outputs[i].value(), output_grads[i]);
   }
   backpropagation.run();
-  Tensors grads;
-  for (const Tensor& input : inputs) {
-    if (!backpropagation.reached(input.value())) reject_stale_outputs(outputs, input);
-    grads.push_back(alias(backpropagation.gradient_of(input.value())));
-  }
-  return grads;
+  return mapped(inputs, [&](const Tensor& input) {
+    if (!backpropagation.reached(input)) reject_stale_outputs(outputs, input);
+    return alias(backpropagation.gradient_of(input));
+  });
 }
 
 Tensors grad(const Tensor& loss, const Tensors& inputs) {
@@ -196,9 +185,7 @@ Tensors grad(const Tensor& loss, const Tensors& inputs) {
 Tensor stop_gradient(const Tensor& x) { return apply<GradientOverride>({x}, nullptr); }
 
 Tensor with_gradient(const Tensor& output, const Tensors& inputs, std::function<Tensors(const Backward&)> rule) {
-  Tensors operands{output};
-  operands.insert(operands.end(), inputs.begin(), inputs.end());
-  return apply<GradientOverride>(operands, std::move(rule));
+  return apply<GradientOverride>(chained({output}, inputs), std::move(rule));
 }
 
 }  // namespace fovea

@@ -15,7 +15,8 @@ Tensors grad(const Tensors& outputs, const Tensors& output_grads, const Tensors&
 Tensor stop_gradient(const Tensor& x);
 
 // The value of `output`, whose gradient reaches `inputs` through `rule` instead of through the ops that made it.
-// The rule returns one gradient for each input.
+// The rule returns one gradient for each input. It takes the tensors that it needs from its argument, so list them all
+// in `inputs`; an undefined tensor stands for a gradient of zero.
 Tensor with_gradient(const Tensor& output, const Tensors& inputs, std::function<Tensors(const Backward&)> rule);
 
 }  // namespace fovea

@@ -4,9 +4,7 @@
 #include <numeric>
 
 #include "fovea/autograd/grad.h"
-#include "fovea/ops/pointwise.h"
-#include "fovea/ops/random.h"
-#include "fovea/ops/reduce.h"
+#include "fovea/ops/ops.h"
 
 namespace fovea {
 namespace {

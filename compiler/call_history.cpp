@@ -12,6 +12,7 @@ constexpr size_t kBytesPerCall = 16 << 10;  // bounds a chain of tiny tensors to
 
 }  // namespace
 
+// The primitive of one call's results. If there is an `obstacle`, it says why no gradient can pass.
 struct CallHistory::Call final : Primitive {
   std::string name() const override { return "a compiled function"; }
   Specs infer(const Specs& /*inputs*/) const override { return history->result_specs_; }
@@ -33,19 +34,13 @@ struct CallHistory::Call final : Primitive {
 CallHistory::CallHistory(const Tensors& results, const Tensors& placeholders, Tensors captured, const Tensors& targets)
     : result_specs_(specs_of(results)), captured_(std::make_shared<const Tensors>(std::move(captured))) {
   std::unordered_set<Value> read;
-  Tensors stand_ins;
   for (const Tensor& tensor : *captured_) {
     read.insert(tensor.value());
-    stand_ins.push_back(make_leaf(tensor.spec()));
     oldest_captured_ = std::min(oldest_captured_, tensor.value().node->oldest_ancestor);
   }
-  if (std::any_of(targets.begin(), targets.end(), [&](const Tensor& target) { return read.contains(target.value()); }))
-    return;
-  inputs_ = placeholders;
-  inputs_.insert(inputs_.end(), stand_ins.begin(), stand_ins.end());
-  Tensors replaced = placeholders;
-  replaced.insert(replaced.end(), captured_->begin(), captured_->end());
-  outputs_ = substitute(results, replaced, inputs_);
+  if (std::ranges::any_of(targets, [&](const Tensor& target) { return read.contains(target.value()); })) return;
+  inputs_ = chained(placeholders, mapped(*captured_, [](const Tensor& tensor) { return make_leaf(tensor.spec()); }));
+  outputs_ = substitute(results, chained(placeholders, *captured_), inputs_);
 }
 
 // Versions only grow, so their sum changes with any assignment.
@@ -55,15 +50,15 @@ uint64_t CallHistory::versions() const {
   return sum;
 }
 
-Tensors CallHistory::results(const Tensors& arguments, Buffers buffers) const {
-  if (buffers.empty()) return {};
+Tensors CallHistory::results(const std::vector<Value>& arguments, const Buffers& computed) const {
+  if (computed.empty()) return {};
   const auto call = std::make_shared<Call>();
   call->history = shared_from_this();
-  std::vector<Value> values;
-  for (const Tensor& argument : arguments) values.push_back(argument.value());
-  Tensors tensors = std::make_shared<Node>(call, std::move(values), result_specs_)->output_tensors();
+  Tensors tensors = std::make_shared<Node>(call, arguments, result_specs_)->output_tensors();
   Node& node = *tensors[0].value().node;
-  node.buffers = std::move(buffers);
+  for (size_t i = 0; i < computed.size(); ++i) {
+    node.buffers.emplace_back(allocate(result_specs_[i].device, computed[i]->bytes()))->copy_from(*computed[i]);
+  }
   node.omitted = std::make_unique<Node::Omitted>(Node::Omitted{captured_});
 
   if (node.bytes_held_by_calls > kMostHeldBytes) call->obstacle = "so long a chain of compiled calls";
@@ -75,7 +70,7 @@ Tensors CallHistory::results(const Tensors& arguments, Buffers buffers) const {
   } else {
     call->versions = versions();
     node.bytes_held_by_calls += kBytesPerCall;
-    for (const Tensor& argument : arguments) node.bytes_held_by_calls += argument.spec().bytes();
+    for (const Value& argument : arguments) node.bytes_held_by_calls += argument.spec().bytes();
   }
   node.oldest_ancestor = std::min(node.oldest_ancestor, oldest_captured_);
   if (!call->obstacle || tensors.size() == 1) return tensors;

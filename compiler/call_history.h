@@ -11,8 +11,8 @@ class CallHistory : public std::enable_shared_from_this<CallHistory> {
   // The traced `results` are built from `placeholders` and from the older tensors `captured`.
   CallHistory(const Tensors& results, const Tensors& placeholders, Tensors captured, const Tensors& targets);
 
-  // The results of one call, which lie in `buffers`.
-  Tensors results(const Tensors& arguments, Buffers buffers) const;
+  // The results of one call, as copies of `computed`, which the next call overwrites.
+  Tensors results(const std::vector<Value>& arguments, const Buffers& computed) const;
 
  private:
   struct Call;

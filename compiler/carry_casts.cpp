@@ -9,8 +9,7 @@
 namespace fovea {
 
 SplitGraph carry_casts(const Graph& graph, const Buffers& destinations) {
-  Tensors first_values;
-  Buffers copies;
+  Tensors first_values, copies;
   std::vector<size_t> sources;  // positions among the outputs
   const Graph rest = Rewriter().run(graph, [&](const Node& node, const Tensors& inputs) -> Tensors {
     const auto* op = node.as<Pointwise>();
@@ -21,13 +20,12 @@ SplitGraph carry_casts(const Graph& graph, const Buffers& destinations) {
     if (assigned == destinations.end()) return {};
     sources.push_back(assigned - destinations.begin());
     first_values.push_back(cast(inputs[0], op->dtype));
-    copies.push_back(allocate(node.outputs[0].device, node.outputs[0].bytes()));
-    return {make_leaf(node.outputs[0], copies.back())};
+    return {copies.emplace_back(stored_leaf(node.outputs[0]))};
   });
 
   Tensors outputs = rest.outputs;
   for (const size_t source : sources) outputs.push_back(cast(rest.outputs[source], DType::bfloat16));
-  return {Graph(std::move(first_values)), std::move(copies), Graph(std::move(outputs))};
+  return {Graph(std::move(first_values)), mapped(copies, Storage::of), Graph(std::move(outputs))};
 }
 
 }  // namespace fovea

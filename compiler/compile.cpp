@@ -1,9 +1,7 @@
 #include "fovea/compiler/compile.h"
 
 #include <algorithm>
-#include <list>
 
-#include "fovea/compiler/assign.h"
 #include "fovea/compiler/loaded_program.h"
 #include "fovea/compiler/trace.h"
 
@@ -21,11 +19,13 @@ uint64_t versions_of(LoadedProgram& program) {
   return versions;
 }
 
+}  // namespace
+
 // A function compiled for one set of input specs. Inputs and results pass through buffers of its own, so that every
 // replay sees the same addresses.
-class Variant {
+class Compiled::Variant {
  public:
-  Variant(const Compiled::Function& function, const Specs& arguments, CompileOptions options)
+  Variant(const Function& function, const Specs& arguments, CompileOptions options)
       : arguments_(arguments), traced_(trace(function, arguments)) {
     const Graph graph(std::move(traced_.outputs));
     if (graph.outputs.empty()) fail("compile: the function returns nothing and assigns nothing");
@@ -33,13 +33,13 @@ class Variant {
     for (const Tensor& output : graph.outputs) {
       if (output.device() != device) fail("compile: the function works on both {} and {}", device, output.device());
     }
-    result_specs_ = specs_of(graph.outputs);
-    result_specs_.resize(graph.outputs.size() - traced_.targets.size());
-    Buffers destinations = results_ = allocate_all(result_specs_);
-    for (const Tensor& target : traced_.targets) destinations.push_back(Storage::of(target));
+    for (size_t i = 0; i + traced_.targets.size() < graph.outputs.size(); ++i) {
+      results_.push_back(allocate(device, graph.outputs[i].spec().bytes()));
+    }
+    const Buffers destinations = chained(results_, mapped(traced_.targets, Storage::of));
 
     if (is_debugging_nans()) options.optimize = false;
-    Programs programs = run_passes(backend_for(device), graph, destinations, options, &traced_.inputs);
+    Programs programs = run_passes(backend_for(device), graph, destinations, options, &traced_.input_buffers);
     if (programs.constants) constants_.emplace(device, std::move(*programs.constants));
     if (programs.carried) carried_.emplace(device, std::move(*programs.carried));
     main_.emplace(device, std::move(programs.main));
@@ -50,46 +50,42 @@ class Variant {
   }
 
   bool is_out_of_date() const {
-    const auto& flags = traced_.dependencies.rebound;
-    return std::any_of(flags.begin(), flags.end(), [](const auto& flag) { return *flag; });
+    return std::ranges::any_of(traced_.rebound, [](const auto& flag) { return *flag; });
   }
 
   bool serves(const Specs& arguments) const {
-    const auto& assumptions = traced_.dependencies.assumptions;
     return arguments == arguments_ &&
-           std::all_of(assumptions.begin(), assumptions.end(), [](const auto& holds) { return holds(); });
+           std::ranges::all_of(traced_.assumptions, [](const auto& holds) { return holds(); });
   }
 
   LoadedProgram& main() { return *main_; }
 
-  // All that comes before running the main program. Returns the arguments and the supplied inputs.
-  Tensors prepare(Tensors inputs, uint64_t call) {
-    for (const Tracing::Supplier& supplier : traced_.dependencies.suppliers) inputs.push_back(supplier(call));
-    if (specs_of(inputs) != traced_.input_specs)
+  // All that comes before running the main program. Returns the values of the arguments and of the supplied inputs.
+  std::vector<Value> prepare(Tensors inputs, uint64_t call) {
+    for (const Tracing::Supplier& supplier : traced_.suppliers) inputs.push_back(supplier(call));
+    if (specs_of(inputs) != specs_of(traced_.inputs))
       fail("compile: the number of random keys differs from the first call's");
     evaluate(inputs);
     for (size_t i = 0; i < inputs.size(); ++i) {
-      traced_.inputs[i]->bring_back();
-      traced_.inputs[i]->copy_from(*Storage::of(inputs[i]));
+      traced_.input_buffers[i]->bring_back();
+      traced_.input_buffers[i]->copy_from(*Storage::of(inputs[i]));
     }
-    // The copies are stale only if something other than this function has assigned their sources.
+    // Taken now, since an argument may also be a target, and a gradient needs the value that the call read.
+    std::vector<Value> values = mapped(inputs, &Tensor::value);
+    // The carried casts are stale only if something other than this function has assigned their sources.
     if (carried_ && versions_of(*carried_) != carried_versions_) carried_->run();
     for (const Tensor& target : traced_.targets) Storage::overwrite(target);
     if (carried_) carried_versions_ = versions_of(*carried_);
     if (constants_) refresh(*constants_);
-    return inputs;
+    return values;
   }
 
-  Tensors results(const Tensors& inputs) const {
-    Buffers copies = allocate_all(result_specs_);
-    for (size_t i = 0; i < copies.size(); ++i) copies[i]->copy_from(*results_[i]);
-    return traced_.history->results(inputs, std::move(copies));
-  }
+  Tensors results(const std::vector<Value>& inputs) const { return traced_.history->results(inputs, results_); }
 
   // The next call takes it again.
   void release_memory() {
     main_->buffers()[0] = nullptr;
-    for (const Buffers* buffers : {&traced_.inputs, &results_, &derived_}) {
+    for (const Buffers* buffers : {&traced_.input_buffers, &results_, &derived_}) {
       for (const auto& buffer : *buffers) buffer->discard();
     }
     source_versions_ = carried_versions_ = 0;
@@ -102,7 +98,7 @@ class Variant {
       for (const auto& buffer : buffers)
         total += counted.insert(buffer.get()).second && buffer->data() ? buffer->bytes() : 0;
     };
-    count(traced_.inputs, use.arena);
+    count(traced_.input_buffers, use.arena);
     count(results_, use.arena);
     count(main_->buffers(), use.state);
     if (constants_) count(constants_->buffers(), use.state);
@@ -122,60 +118,49 @@ class Variant {
     source_versions_ = versions;
   }
 
-  Specs arguments_, result_specs_;
+  Specs arguments_;
   Trace traced_;
   Buffers results_, derived_;
   std::optional<LoadedProgram> constants_, carried_, main_;
   uint64_t source_versions_ = 0, carried_versions_ = 0;
 };
 
-}  // namespace
-
-struct Compiled::Cache {
-  Function function;
-  CompileOptions options;
-  std::list<Variant> variants;  // the one used last comes first
-  uint64_t calls = 0;
-
-  Variant& find(const Specs& arguments) {
-    if (is_tracing()) fail("a function cannot be compiled on its own while another is being traced");
-    variants.remove_if([](const Variant& variant) { return variant.is_out_of_date(); });
-    const auto found = std::find_if(variants.begin(), variants.end(),
-                                    [&](const Variant& variant) { return variant.serves(arguments); });
-    if (found == variants.end()) {
-      variants.emplace_front(function, arguments, options);
-    } else {
-      variants.splice(variants.begin(), variants, found);
-    }
-    if (variants.size() > kMostResidentVariants) std::next(variants.begin(), kMostResidentVariants)->release_memory();
-    if (variants.size() > kMostVariants) variants.pop_back();
-    return variants.front();
+Compiled::Variant& Compiled::variant_for(const Specs& arguments) {
+  if (tracing) fail("a function cannot be compiled on its own while another is being traced");
+  variants_.remove_if([](const Variant& variant) { return variant.is_out_of_date(); });
+  const auto found = std::ranges::find_if(variants_, [&](const Variant& variant) { return variant.serves(arguments); });
+  if (found == variants_.end()) {
+    variants_.emplace_front(function_, arguments, options_);
+  } else {
+    variants_.splice(variants_.begin(), variants_, found);
   }
-};
+  if (variants_.size() > kMostResidentVariants) std::next(variants_.begin(), kMostResidentVariants)->release_memory();
+  if (variants_.size() > kMostVariants) variants_.pop_back();
+  return variants_.front();
+}
 
-Compiled::Compiled(Function function, CompileOptions options)
-    : cache_(std::make_unique<Cache>(Cache{std::move(function), options})) {}
+Compiled::Compiled(Function function, CompileOptions options) : function_(std::move(function)), options_(options) {}
 Compiled::Compiled(Compiled&&) noexcept = default;
 Compiled& Compiled::operator=(Compiled&&) noexcept = default;
 Compiled::~Compiled() = default;
 
 Tensors Compiled::run(const Tensors& inputs) {
-  if (is_tracing()) return cache_->function(inputs);
-  Variant& variant = cache_->find(specs_of(inputs));
-  const Tensors all_inputs = variant.prepare(inputs, cache_->calls++);
+  if (tracing) return function_(inputs);
+  Variant& variant = variant_for(specs_of(inputs));
+  const std::vector<Value> all_inputs = variant.prepare(inputs, calls_++);
   variant.main().run();
   return variant.results(all_inputs);
 }
 
-const Program& Compiled::program(const Specs& inputs) { return cache_->find(inputs).main().program(); }
+const Program& Compiled::program(const Specs& inputs) { return variant_for(inputs).main().program(); }
 
-MemoryUse Compiled::memory(const Specs& inputs) { return cache_->find(inputs).memory(); }
+MemoryUse Compiled::memory(const Specs& inputs) { return variant_for(inputs).memory(); }
 
-void Compiled::reserve(const Specs& inputs) { cache_->find(inputs).main().bind(); }
+void Compiled::reserve(const Specs& inputs) { variant_for(inputs).main().bind(); }
 
 std::vector<double> Compiled::profile(const Tensors& inputs) {
-  Variant& variant = cache_->find(specs_of(inputs));
-  variant.prepare(inputs, cache_->calls++);
+  Variant& variant = variant_for(specs_of(inputs));
+  variant.prepare(inputs, calls_++);
   return variant.main().time_steps();
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <functional>
-#include <memory>
+#include <list>
 #include <type_traits>
 #include <utility>
 
@@ -49,8 +49,13 @@ class Compiled {
   std::vector<double> profile(const Tensors& inputs);
 
  private:
-  struct Cache;
-  std::unique_ptr<Cache> cache_;
+  class Variant;
+  Variant& variant_for(const Specs& arguments);
+
+  Function function_;
+  CompileOptions options_;
+  std::list<Variant> variants_;  // the one used last comes first
+  uint64_t calls_ = 0;
 };
 
 template <typename Signature>

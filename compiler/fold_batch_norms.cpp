@@ -1,8 +1,5 @@
 #include "fovea/compiler/passes.h"
-#include "fovea/ops/convolution.h"
-#include "fovea/ops/normalization.h"
-#include "fovea/ops/pointwise.h"
-#include "fovea/ops/view.h"
+#include "fovea/ops/ops.h"
 
 namespace fovea {
 
@@ -11,7 +8,7 @@ Graph fold_batch_norms(const Graph& graph) {
   return rewriter.run(graph, [&](const Node& node, const Tensors& inputs) -> Tensors {
     if (!node.as<ChannelAffine>()) return {};
     const auto* convolution = rewriter.sole_source<Convolution>(inputs[0]);
-    if (!convolution || convolution->epilogue != Epilogue{.bias = convolution->epilogue.bias}) return {};
+    if (!convolution || !convolution->epilogue.is_at_most_bias()) return {};
     const Tensors operands = operands_of(inputs[0]);
     const Tensor &scale = inputs[1], &shift = inputs[2];
     return {conv2d(operands[0], operands[1] * reshape(scale, {-1, 1, 1, 1}),

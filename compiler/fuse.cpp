@@ -33,12 +33,14 @@ struct Group {
   bool can_be_attached = false;  // to the kernel before it, which a reduction would prevent
 };
 
-// What computing one node takes, back to memory.
+// What computing one node takes, back to memory. A dense load reads element i of its value for element i of the loop.
 struct Expression {
   std::vector<const Node*> nodes;
   std::vector<Value> dense_loads, other_loads;
   int cost = 0;
   DType compute_type = DType::float32;
+
+  std::vector<Value> loads() const { return chained(dense_loads, other_loads); }
 };
 
 class Fusion {
@@ -50,6 +52,7 @@ class Fusion {
     find_roots();
     for (size_t position = 0; position < graph_.nodes.size(); ++position) place(*graph_.nodes[position], position);
     store_shared_nodes();
+    drop_private_roots();
     return rebuild();
   }
 
@@ -85,9 +88,6 @@ class Fusion {
     const auto note_type = [&](DType dtype) {
       if (dtype == DType::float64 || dtype == DType::int32) expression.compute_type = DType::float64;
     };
-    const auto add = [](auto& list, const auto& item) {
-      if (std::find(list.begin(), list.end(), item) == list.end()) list.push_back(item);
-    };
     for (size_t next = 0; next < expression.nodes.size();) {
       const Node& node = *expression.nodes[next++];
       const bool is_view = node.as<StridedView>() != nullptr;
@@ -96,10 +96,10 @@ class Fusion {
       for (const Value& input : node.inputs) {
         note_type(input.spec().dtype);
         if (is_view || (in_memory(*input.node) && !source<Constant>(input))) {
-          add(!is_view && input.spec().shape == loop_space(top) ? expression.dense_loads : expression.other_loads,
-              input);
+          const bool is_dense = !is_view && input.spec().shape == loop_space(top);
+          index_or_append(is_dense ? expression.dense_loads : expression.other_loads, input);
         } else if (!source<Constant>(input)) {
-          add(expression.nodes, input.node.get());
+          index_or_append(expression.nodes, input.node.get());
         }
       }
     }
@@ -115,15 +115,13 @@ class Fusion {
   bool follows_socket(const Expression& expression) const {
     const Group* last = nullptr;
     bool follows = false;
-    for (const auto* loads : {&expression.dense_loads, &expression.other_loads}) {
-      for (const Value& load : *loads) {
-        const Group* from = producer(load);
-        if (!from || (last && from->position <= last->position)) continue;
-        const Value& owner = behind_reshapes(load);
-        last = from;
-        follows =
-            loads == &expression.dense_loads && owner.output < backend_.loop_sockets(*owner.node->primitive).outputs;
-      }
+    for (const Value& load : expression.loads()) {
+      const Group* from = producer(load);
+      if (!from || (last && from->position <= last->position)) continue;
+      const Value& owner = behind_reshapes(load);
+      last = from;
+      follows = std::ranges::count(expression.dense_loads, load) > 0 &&
+                owner.output < backend_.loop_sockets(*owner.node->primitive).outputs;
     }
     return follows;
   }
@@ -141,6 +139,7 @@ class Fusion {
     for (const auto* loads : {&expression.dense_loads, &expression.other_loads}) {
       for (const Value& load : *loads) {
         const Group* from = producer(load);
+        // Of what the loop itself makes, only the present element is known, and no reduction's result.
         const bool is_in_step = loads == &expression.dense_loads && is_fusible(*load.node) && !source<Reduce>(load);
         if (from == &group && !is_in_step) return false;
         if (from && from->position > group.position) ready_in_time = false;
@@ -174,10 +173,8 @@ class Fusion {
     if (node.as<Reduce>()) group->reduce = node.as<Reduce>();
     group_of_[&node] = group;
     for (const Node* shared : data) last_toucher_[shared] = group;
-    for (const auto* loads : {&expression.dense_loads, &expression.other_loads}) {
-      for (const Value& load : *loads) {
-        if (Group* from = producer(load); from && from != group) from->has_readers = true;
-      }
+    for (const Value& load : expression.loads()) {
+      if (Group* from = producer(load); from && from != group) from->has_readers = true;
     }
   }
 
@@ -214,16 +211,18 @@ class Fusion {
     }
   }
 
+  Application step_of(const Group& group) const {
+    const Node& first = *group.stored[0];
+    if (!is_fusible(first)) return {first.primitive, first.inputs};
+    return build_loop(group.stored, group.compute_type, [&](const Node& node) { return in_memory(node); });
+  }
+
   // A root that only its own loop reads stays in a register.
-  void drop_private_roots(const std::function<bool(const Node&)>& in_memory) {
+  void drop_private_roots() {
     std::unordered_set<const Node*> read_elsewhere;
     for (const Tensor& output : graph_.outputs) read_elsewhere.insert(behind_reshapes(output.value()).node.get());
     for (const Group& group : groups_) {
-      const Node& first = *group.stored[0];
-      for (const Value& input :
-           is_fusible(first) ? build_loop(group.stored, group.compute_type, in_memory).inputs : first.inputs) {
-        read_elsewhere.insert(behind_reshapes(input).node.get());
-      }
+      for (const Value& input : step_of(group).inputs) read_elsewhere.insert(behind_reshapes(input).node.get());
     }
     for (Group& group : groups_) {
       std::erase_if(group.stored,
@@ -233,23 +232,14 @@ class Fusion {
   }
 
   Graph rebuild() {
-    const std::function<bool(const Node&)> is_loaded = [&](const Node& node) { return in_memory(node); };
-    drop_private_roots(is_loaded);
     std::sort(groups_.begin(), groups_.end(), [](const Group& a, const Group& b) { return a.position < b.position; });
 
     StepRebuilder rebuilder;
     for (const Group& group : groups_) {
-      Node& first = *group.stored[0];
       std::vector<Value> outputs;
-      for (Node* node : group.stored) {
-        for (const Value& output : node->output_values()) outputs.push_back(output);
-      }
-      if (is_fusible(first)) {
-        const Loop loop = build_loop(group.stored, group.compute_type, is_loaded);
-        rebuilder.add(loop.primitive, loop.inputs, outputs, first.scope);
-      } else {
-        rebuilder.add(first.primitive, first.inputs, outputs, first.scope);
-      }
+      for (Node* node : group.stored) outputs = chained(std::move(outputs), node->output_values());
+      const Application step = step_of(group);
+      rebuilder.add(step.primitive, step.inputs, outputs, group.stored[0]->scope);
     }
     return rebuilder.finish(graph_);
   }

@@ -28,11 +28,7 @@ std::optional<std::string> Fused::attributes() const {
   return text;
 }
 
-Specs Fused::infer(const Specs& /*inputs*/) const {
-  Specs specs;
-  for (const Output& output : outputs) specs.push_back(output.spec);
-  return specs;
-}
+Specs Fused::infer(const Specs& /*inputs*/) const { return mapped(outputs, &Output::spec); }
 
 bool Fused::reduces() const {
   return std::any_of(outputs.begin(), outputs.end(), [](const Output& output) { return output.reduction; });

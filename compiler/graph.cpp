@@ -2,27 +2,17 @@
 
 #include <typeinfo>
 
-#include "fovea/ops/creation.h"
-#include "fovea/ops/pointwise.h"
-#include "fovea/ops/reduce.h"
-#include "fovea/ops/view.h"
+#include "fovea/ops/ops.h"
 
 namespace fovea {
 
 Graph::Graph(Tensors results)
     : outputs(std::move(results)), nodes(ancestors(outputs, [](const Node& node) { return node.evaluated(); })) {}
 
-Buffers allocate_all(const Specs& specs) {
-  Buffers buffers;
-  for (const TensorSpec& spec : specs) buffers.push_back(allocate(spec.device, spec.bytes()));
-  return buffers;
-}
-
 Tensors substitute(const Tensors& outputs, const Tensors& from, const Tensors& to) {
   Rewriter rewriter;
   for (size_t i = 0; i < from.size(); ++i) rewriter.replace(from[i].value(), to[i]);
-  return rewriter.run(Graph(outputs), [](const Node& /*node*/, const Tensors& /*inputs*/) { return Tensors{}; })
-      .outputs;
+  return rewriter.run(Graph(outputs)).outputs;
 }
 
 void Rewriter::replace(const Value& value, const Tensor& replacement) {
@@ -32,20 +22,19 @@ void Rewriter::replace(const Value& value, const Tensor& replacement) {
 Graph Rewriter::run(const Graph& graph, const Rule& rule) {
   std::unordered_map<Value, int> old_readers;
   for (const Tensor& output : graph.outputs) ++old_readers[output.value()];
-  for (const Node* node : graph.nodes) {
-    if (node->evaluated()) continue;
-    for (const Value& input : node->inputs) ++old_readers[input];
+  for (Node* node : graph.nodes) {
+    if (node->evaluated()) {
+      replacements_.try_emplace(node, node->output_tensors());
+    } else {
+      for (const Value& input : node->inputs) ++old_readers[input];
+    }
   }
 
   for (Node* node : graph.nodes) {
-    if (node->evaluated()) replacements_.try_emplace(node, node->output_tensors());
-  }
-  for (Node* node : graph.nodes) {
     if (replacements_.contains(node)) continue;
-    Tensors inputs;
-    for (const Value& input : node->inputs) inputs.push_back(rebuilt(input));
+    const Tensors inputs = mapped(node->inputs, [&](const Value& input) { return rebuilt(input); });
     const Scope scope = Scope::resume(node->scope);
-    Tensors outputs = rule(*node, inputs);
+    Tensors outputs = rule ? rule(*node, inputs) : Tensors{};
     if (outputs.empty()) {
       if (!node->primitive) fail("a tensor that was made inside `compile` was used outside it");
       outputs = apply_all(node->primitive, inputs);
@@ -61,8 +50,7 @@ Graph Rewriter::run(const Graph& graph, const Rule& rule) {
   }
   readers_.clear();
 
-  Tensors outputs;
-  for (const Tensor& output : graph.outputs) outputs.push_back(rebuilt(output.value()));
+  Tensors outputs = mapped(graph.outputs, [&](const Tensor& output) { return rebuilt(output.value()); });
   replacements_.clear();
   return Graph(std::move(outputs));
 }
@@ -70,16 +58,13 @@ Graph Rewriter::run(const Graph& graph, const Rule& rule) {
 void StepRebuilder::add(PrimitivePtr primitive, const std::vector<Value>& inputs, const std::vector<Value>& outputs,
                         Scope::Label scope) {
   const Scope resumed = Scope::resume(scope);
-  Tensors operands;
-  for (const Value& input : inputs) operands.push_back(look_up(input));
+  const Tensors operands = mapped(inputs, [&](const Value& input) { return look_up(input); });
   const Tensors results = apply_all(std::move(primitive), operands);
   for (size_t i = 0; i < outputs.size(); ++i) rebuilt_[outputs[i]] = results[i];
 }
 
 Graph StepRebuilder::finish(const Graph& old) const {
-  Tensors outputs;
-  for (const Tensor& output : old.outputs) outputs.push_back(look_up(output.value()));
-  return Graph(std::move(outputs));
+  return Graph(mapped(old.outputs, [&](const Tensor& output) { return look_up(output.value()); }));
 }
 
 Tensor StepRebuilder::look_up(const Value& value) const {
@@ -92,7 +77,7 @@ Tensor whole_of(const Tensors& parts, int axis) {
   int64_t covered = 0;
   for (const Tensor& part : parts) {
     const auto* slice = source<Slice>(part);
-    if (!slice || slice->axis != axis || slice->start != covered) return {};
+    if (!slice || slice->axis != axis || slice->step != 1 || slice->start != covered) return {};
     if (operands_of(part)[0].value() != operands_of(parts[0])[0].value()) return {};
     covered = slice->stop;
   }

@@ -17,10 +17,22 @@ struct Graph {
 };
 
 using Buffers = std::vector<std::shared_ptr<Buffer>>;
-Buffers allocate_all(const Specs& specs);
+
+// A leaf with a new buffer, whose contents are undefined.
+inline Tensor stored_leaf(const TensorSpec& spec) { return make_leaf(spec, allocate(spec.device, spec.bytes())); }
 
 // `outputs`, built anew with each of `from` replaced by its counterpart in `to`. `from` are placeholders or evaluated.
 Tensors substitute(const Tensors& outputs, const Tensors& from, const Tensors& to);
+
+// The primitive that computes `value`, if that is a P and has yet to run.
+template <typename P>
+const P* source(const Value& value) {
+  return value.node->evaluated() ? nullptr : value.node->as<P>();
+}
+template <typename P>
+const P* source(const Tensor& tensor) {
+  return source<P>(tensor.value());
+}
 
 // Builds a graph anew, node by node. Evaluated nodes stay as they are.
 class Rewriter {
@@ -30,12 +42,15 @@ class Rewriter {
 
   // Before `run`: gives a placeholder or an evaluated value a replacement.
   void replace(const Value& value, const Tensor& replacement);
-  Graph run(const Graph& graph, const Rule& rule);
+  Graph run(const Graph& graph, const Rule& rule = nullptr);
 
   // For a tensor of the new graph, during `run`: the primitive that made it, if that is a P and nothing but the
   // present node reads it. Such a node can be absorbed without computing anything twice.
   template <typename P>
-  const P* sole_source(const Tensor& tensor) const;
+  const P* sole_source(const Tensor& tensor) const {
+    const auto entry = readers_.find(tensor.value());
+    return entry == readers_.end() || entry->second <= 1 ? source<P>(tensor) : nullptr;
+  }
 
   // During `run`: what has become of a value of the old graph that comes before the present node.
   Tensor rebuilt(const Value& value) const { return replacements_.at(value.node.get())[value.output]; }
@@ -60,16 +75,6 @@ class StepRebuilder {
   std::unordered_map<Value, Tensor> rebuilt_;
 };
 
-// The primitive that computes `value`, if that is a P and has yet to run.
-template <typename P>
-const P* source(const Value& value) {
-  return value.node->evaluated() ? nullptr : value.node->as<P>();
-}
-template <typename P>
-const P* source(const Tensor& tensor) {
-  return source<P>(tensor.value());
-}
-
 inline Tensors operands_of(const Tensor& tensor) { return tensor.value().node->input_tensors(); }
 
 // The tensor of which `parts` are all the slices along `axis`, in order, if there is one.
@@ -87,12 +92,6 @@ bool append_signature(std::string& key, const Primitive& primitive);
 template <typename T>
 void append_bytes(std::string& key, const T& value) {
   key.append(reinterpret_cast<const char*>(&value), sizeof(T));
-}
-
-template <typename P>
-const P* Rewriter::sole_source(const Tensor& tensor) const {
-  const auto entry = readers_.find(tensor.value());
-  return entry == readers_.end() || entry->second <= 1 ? source<P>(tensor) : nullptr;
 }
 
 }  // namespace fovea

@@ -14,11 +14,10 @@ SplitGraph hoist_constants(const Graph& graph, const Buffers& changing) {
     const auto changes = [&](const auto& buffer) { return changed.contains(buffer); };
     const auto is_constant = [&](const Value& input) { return constant.contains(input.node.get()); };
     // A primitive that does not state its attributes may do more than compute, as an all-reduce does.
-    if (node->evaluated()
-            ? std::none_of(node->buffers.begin(), node->buffers.end(), changes)
-            : std::all_of(node->inputs.begin(), node->inputs.end(), is_constant) && node->primitive->attributes()) {
-      constant.insert(node);
-    }
+    const bool stays = node->evaluated()
+                           ? std::ranges::none_of(node->buffers, changes)
+                           : std::ranges::all_of(node->inputs, is_constant) && node->primitive->attributes();
+    if (stays) constant.insert(node);
   }
 
   // Going backwards finds the last constants on each path. Those that cost nothing to redo are not stored.
@@ -34,19 +33,15 @@ SplitGraph hoist_constants(const Graph& graph, const Buffers& changing) {
     }
   }
 
-  Tensors values;
-  Buffers destinations;
+  Tensors values, leaves;
   Graph rest = Rewriter().run(graph, [&](const Node& node, const Tensors& /*inputs*/) {
-    Tensors stored;
-    if (!hoisted.contains(&node)) return stored;
-    for (const Tensor& output : const_cast<Node&>(node).output_tensors()) {
-      values.push_back(output);
-      destinations.push_back(allocate(output.device(), output.spec().bytes()));
-      stored.push_back(make_leaf(output.spec(), destinations.back()));
-    }
+    if (!hoisted.contains(&node)) return Tensors{};
+    Tensors stored = mapped(node.outputs, stored_leaf);
+    values = chained(std::move(values), const_cast<Node&>(node).output_tensors());
+    leaves = chained(std::move(leaves), stored);
     return stored;
   });
-  return {Graph(std::move(values)), std::move(destinations), std::move(rest)};
+  return {Graph(std::move(values)), mapped(leaves, Storage::of), std::move(rest)};
 }
 
 }  // namespace fovea

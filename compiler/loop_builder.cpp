@@ -10,13 +10,6 @@ namespace {
 
 using Instruction = Fused::Instruction;
 
-template <typename T>
-int index_or_append(std::vector<T>& list, const T& item) {
-  const size_t index = std::find(list.begin(), list.end(), item) - list.begin();
-  if (index == list.size()) list.push_back(item);
-  return static_cast<int>(index);
-}
-
 // Fewer, longer axes make longer vectors and less index arithmetic.
 void merge_axes(Fused& loop) {
   Shape space;
@@ -53,25 +46,23 @@ class LoopBuilder {
   LoopBuilder(const std::vector<Node*>& stored, const std::function<bool(const Node&)>& in_memory)
       : stored_(stored), in_memory_(in_memory) {}
 
-  Loop build(DType compute_type) {
+  Application build(DType compute_type) {
     loop_.compute_type = compute_type;
     loop_.space = loop_space(*stored_[0]);
     loop_.reduced.resize(loop_.space.rank());
-    for (const Node* node : stored_) add_output(*node);
+    for (const Node* node : stored_) {
+      if (const auto* reduce = node->as<Reduce>()) {
+        for (const int64_t axis : reduce->axes) loop_.reduced[axis] = true;
+        loop_.outputs.push_back({read(node->inputs[0]), reduce->reduction, node->outputs[0]});
+      } else {
+        loop_.outputs.push_back({compute(*node), std::nullopt, node->outputs[0]});
+      }
+    }
     merge_axes(loop_);
     return {std::make_shared<Fused>(std::move(loop_)), std::move(inputs_)};
   }
 
  private:
-  void add_output(const Node& node) {
-    if (const auto* reduce = node.as<Reduce>()) {
-      for (const int64_t axis : reduce->axes) loop_.reduced[axis] = true;
-      loop_.outputs.push_back({read(node.inputs[0]), reduce->reduction, node.outputs[0]});
-    } else {
-      loop_.outputs.push_back({compute(node), std::nullopt, node.outputs[0]});
-    }
-  }
-
   // The instruction that gives `value` to a reader. A stored value is rounded as it will be in memory, so that
   // readers here and elsewhere agree to the bit, which the gradient of a maximum relies on.
   int read(const Value& value) {
@@ -132,8 +123,8 @@ const Shape& loop_space(const Node& node) {
   return (node.as<Reduce>() ? node.inputs[0].spec() : node.outputs[0]).shape;
 }
 
-Loop build_loop(const std::vector<Node*>& stored, DType compute_type,
-                const std::function<bool(const Node&)>& in_memory) {
+Application build_loop(const std::vector<Node*>& stored, DType compute_type,
+                       const std::function<bool(const Node&)>& in_memory) {
   return LoopBuilder(stored, in_memory).build(compute_type);
 }
 

@@ -6,9 +6,8 @@ namespace fovea {
 
 // A primitive that a backend makes while lowering, on operands in the form that its kernel wants. It has no gradient
 // and no definition. Each backend derives from it to add the kernel.
-struct LoweredPrimitive : Primitive {
-  std::string name() const final { return label; }
-  std::optional<std::string> attributes() const final { return settings; }
+struct LoweredPrimitive : NamedPrimitive {
+  LoweredPrimitive() : NamedPrimitive("", std::nullopt) {}
   Specs infer(const Specs& /*inputs*/) const final { return outputs; }
   int64_t multiply_adds(const Specs& /*inputs*/) const final { return cost; }
 
@@ -19,8 +18,6 @@ struct LoweredPrimitive : Primitive {
     cost = original.multiply_adds(inputs);
   }
 
-  std::string label;
-  std::optional<std::string> settings;
   Specs outputs;
   int64_t cost = 0;
 };

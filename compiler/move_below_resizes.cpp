@@ -4,10 +4,7 @@
 #include <algorithm>
 
 #include "fovea/compiler/passes.h"
-#include "fovea/ops/convolution.h"
-#include "fovea/ops/pointwise.h"
-#include "fovea/ops/resample.h"
-#include "fovea/ops/view.h"
+#include "fovea/ops/ops.h"
 
 namespace fovea {
 namespace {
@@ -30,19 +27,19 @@ const Resample* enlargement(const Tensor& x, int64_t channels) {
              : nullptr;
 }
 
-// The images that make up `x`, if any of them is an enlargement that is worth moving.
-Tensors parts_to_split(const Tensor& x, int64_t channels) {
+// The images that make up the input `x` of a 1x1 convolution, if any of them is an enlargement that is worth moving.
+Tensors parts_to_split(const Tensor& x, const ConvGeometry& geometry) {
   const auto* joined = source<Concat>(x);
   Tensors parts = joined && joined->axis == 3 ? operands_of(x) : Tensors{x};
-  const bool gains = std::any_of(parts.begin(), parts.end(), [&](const Tensor& p) { return enlargement(p, channels); });
+  const bool gains = std::ranges::any_of(parts, [&](const Tensor& p) { return enlargement(p, geometry.out_channels); });
   const bool has_gap = std::any_of(parts.begin(), parts.end(), [](const Tensor& p) { return p.size(3) == 0; });
-  return gains && !has_gap ? parts : Tensors{};
+  return geometry.is_pointwise() && gains && !has_gap ? parts : Tensors{};
 }
 
 Tensors split_forward(const Convolution& convolution, const Tensors& inputs) {
   const int64_t channels = convolution.geometry.out_channels;
-  const Tensors parts = parts_to_split(inputs[0], channels);
-  if (parts.empty() || convolution.epilogue != Epilogue{.bias = convolution.epilogue.bias}) return {};
+  const Tensors parts = parts_to_split(inputs[0], convolution.geometry);
+  if (parts.empty() || !convolution.epilogue.is_at_most_bias()) return {};
   // Enlargements come first, so that the other parts' epilogues can take the sum and what follows it.
   Tensor total, bias = convolution.epilogue.bias ? inputs[2] : Tensor();
   for (const bool enlarged : {true, false}) {
@@ -62,7 +59,7 @@ Tensors split_forward(const Convolution& convolution, const Tensors& inputs) {
 Tensors split_weight_grad(const ConvolutionWeightGrad& weight_grad, const Tensors& inputs) {
   const int64_t channels = weight_grad.geometry.out_channels;
   Tensors pieces;
-  for (Tensor part : parts_to_split(inputs[0], channels)) {
+  for (Tensor part : parts_to_split(inputs[0], weight_grad.geometry)) {
     Tensor g = inputs[1];
     if (const Resample* resample = enlargement(part, channels)) {
       part = operands_of(part)[0];
@@ -83,16 +80,11 @@ bool is_bare_pointwise(const ImageConvolution* convolution) {
 Graph move_below_resizes(const Graph& graph) {
   Rewriter rewriter;
   return rewriter.run(graph, [&](const Node& node, const Tensors& inputs) -> Tensors {
-    if (const auto* forward = node.as<Convolution>(); forward && forward->geometry.is_pointwise()) {
-      return split_forward(*forward, inputs);
-    }
-    if (const auto* weight_grad = node.as<ConvolutionWeightGrad>();
-        weight_grad && weight_grad->geometry.is_pointwise()) {
-      return split_weight_grad(*weight_grad, inputs);
-    }
+    if (const auto* forward = node.as<Convolution>()) return split_forward(*forward, inputs);
+    if (const auto* weight_grad = node.as<ConvolutionWeightGrad>()) return split_weight_grad(*weight_grad, inputs);
     // The input gradient is cut into the parts' by slices, and an enlarged part's then shrinks.
     const auto* part = node.as<Slice>();
-    if (part && part->axis == 3 && part->stop - part->start >= kFewestChannels &&
+    if (part && part->step == 1 && part->axis == 3 && part->stop - part->start >= kFewestChannels &&
         is_bare_pointwise(source<ConvolutionInputGrad>(inputs[0]))) {
       const Tensors operands = operands_of(inputs[0]);
       return {conv_transpose2d(operands[0], slice(operands[1], 3, part->start, part->stop))};

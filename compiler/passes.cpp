@@ -4,7 +4,7 @@
 
 namespace fovea {
 
-Programs run_passes(const Backend& backend, Graph graph, Buffers destinations, CompileOptions options,
+Programs run_passes(const Backend& backend, Graph graph, const Buffers& destinations, CompileOptions options,
                     const Buffers* replayed_inputs) {
   if (!options.optimize) {
     return {plan_memory(fuse(lower(graph, backend, options.tuned_kernels), backend, false), destinations, 0)};
@@ -21,15 +21,10 @@ Programs run_passes(const Backend& backend, Graph graph, Buffers destinations, C
   };
   if (!replayed_inputs) return {finish(graph, destinations)};
 
-  Buffers changing = destinations;
-  changing.insert(changing.end(), replayed_inputs->begin(), replayed_inputs->end());
-  const SplitGraph hoisted = hoist_constants(graph, changing);
+  const SplitGraph hoisted = hoist_constants(graph, chained(destinations, *replayed_inputs));
   const SplitGraph carried = carry_casts(hoisted.rest, destinations);
-  destinations.insert(destinations.end(), carried.stored.begin(), carried.stored.end());
-  Buffers derived = hoisted.stored;
-  derived.insert(derived.end(), carried.stored.begin(), carried.stored.end());
-  return {finish(carried.rest, destinations), finish(hoisted.early, hoisted.stored),
-          finish(carried.early, carried.stored), derived};
+  return {finish(carried.rest, chained(destinations, carried.stored)), finish(hoisted.early, hoisted.stored),
+          finish(carried.early, carried.stored), chained(hoisted.stored, carried.stored)};
 }
 
 }  // namespace fovea

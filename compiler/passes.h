@@ -4,7 +4,6 @@
 
 #include "fovea/compiler/backend.h"
 #include "fovea/compiler/compile.h"
-#include "fovea/compiler/graph.h"
 
 namespace fovea {
 
@@ -23,7 +22,7 @@ struct Programs {
 
 // Runs all the passes below, so that each of the graph's outputs ends in its destination. A compiled function gives the
 // buffers of its inputs, and work that it need not repeat in every call is then split off.
-Programs run_passes(const Backend& backend, Graph graph, Buffers destinations, CompileOptions options,
+Programs run_passes(const Backend& backend, Graph graph, const Buffers& destinations, CompileOptions options,
                     const Buffers* replayed_inputs = nullptr);
 
 // Each pass has a file of its own. Those before `lower` are sound in any order.

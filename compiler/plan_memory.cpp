@@ -22,7 +22,7 @@ size_t pack(std::vector<Block*> blocks) {
   std::vector<Block> placed;  // by offset
   size_t arena_bytes = 0;
   for (Block* block : blocks) {
-    block->bytes = (block->bytes + Buffer::kAlignment - 1) / Buffer::kAlignment * Buffer::kAlignment;
+    block->bytes = ceil_div(block->bytes, Buffer::kAlignment) * Buffer::kAlignment;
     size_t& offset = block->place.offset;
     for (const Block& other : placed) {
       if (other.last_step < block->first_step || other.first_step > block->last_step) continue;
@@ -83,6 +83,7 @@ class MemoryLayout {
     return owner.node->evaluated() ? bound(owner.node->buffers[owner.output]) : *block_of_.at(owner);
   }
 
+  // Notes the last step that reads each value, after which its memory is free. Results are read after all steps.
   void find_last_reads() {
     for (size_t step = 0; step < steps_.size(); ++step) {
       for (const Value& input : steps_[step]->inputs) {
@@ -130,6 +131,7 @@ class MemoryLayout {
     block_of_[value] = block;
   }
 
+  // Prolongs each block's life until later steps have moved `reuse_delay_` bytes.
   void delay_reuse(const std::vector<Block*>& blocks) const {
     std::vector<size_t> moved;  // by the end of each step
     for (const Node* node : steps_) {
@@ -144,9 +146,7 @@ class MemoryLayout {
 
   void add(Step step) {
     const auto has_elements = [](const TensorSpec& spec) { return spec.bytes() > 0; };
-    if (std::any_of(step.output_specs.begin(), step.output_specs.end(), has_elements)) {
-      result_.program.steps.push_back(std::move(step));
-    }
+    if (std::ranges::any_of(step.output_specs, has_elements)) result_.program.steps.push_back(std::move(step));
   }
 
   void list_steps() {

@@ -18,15 +18,6 @@ std::string list_arrays(const Specs& specs, const std::vector<Place>& places) {
   return text;
 }
 
-std::string graphviz_text(std::string_view text) {
-  std::string escaped;
-  for (const char letter : text) {
-    if (letter == '"' || letter == '\\') escaped += '\\';
-    escaped += letter;
-  }
-  return escaped;
-}
-
 }  // namespace
 
 std::string describe(const Primitive& primitive) {
@@ -65,8 +56,7 @@ std::string to_graphviz(const Program& program) {
   std::map<std::pair<int, size_t>, size_t> writers;
   for (size_t index = 0; index < program.steps.size(); ++index) {
     const Step& step = program.steps[index];
-    text +=
-        fmt::format("  s{} [label=\"{}\\n{}\"];\n", index, graphviz_text(to_string(step)), graphviz_text(step.scope));
+    text += fmt::format("  s{} [label={:?}];\n", index, to_string(step) + "\n" + step.scope);
     for (size_t i = 0; i < step.inputs.size(); ++i) {
       const auto writer = writers.find({step.inputs[i].buffer, step.inputs[i].offset});
       if (writer == writers.end()) continue;

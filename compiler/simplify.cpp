@@ -1,7 +1,5 @@
 #include "fovea/compiler/passes.h"
-#include "fovea/ops/creation.h"
-#include "fovea/ops/pointwise.h"
-#include "fovea/ops/view.h"
+#include "fovea/ops/ops.h"
 
 namespace fovea {
 namespace {
@@ -45,7 +43,7 @@ Tensor unchanged_input(const Node& node, const Tensors& inputs) {
     if (Tensor owner = behind_reshapes(inputs[0].value()); fits(owner)) return owner;
   } else if (const auto* joined = node.as<Concat>(); joined && inputs.size() > 1) {
     if (Tensor whole = whole_of(inputs, joined->axis); whole.defined()) return whole;
-  } else if (!node.as<Broadcast>() && !node.as<Slice>() && !node.as<Concat>()) {
+  } else if (const auto* part = node.as<Slice>(); !(part && part->step == 1) && !node.as<Broadcast>() && !joined) {
     return {};
   }
   return fits(inputs[0]) ? inputs[0] : Tensor();

@@ -20,7 +20,7 @@ Graph start_sums_early(const Graph& graph) {
     any_moved = true;
   }
   // Building the graph anew makes this order its nodes' own.
-  return any_moved ? Rewriter().run(moved, [](const Node&, const Tensors&) { return Tensors{}; }) : moved;
+  return any_moved ? Rewriter().run(moved) : moved;
 }
 
 }  // namespace fovea

@@ -1,40 +1,18 @@
 #include "fovea/compiler/trace.h"
 
-#include "fovea/compiler/assign.h"
 #include "fovea/ops/pointwise.h"
-#include "fovea/ops/view.h"
 
 namespace fovea {
 namespace {
 
-struct Recording;
-thread_local Recording* recording = nullptr;
-
-struct Recording {
-  explicit Recording(Trace& filled) : trace(filled) {
-    recording = this;
-    tracing = &trace.dependencies;
-  }
-  Recording(const Recording&) = delete;
-  Recording& operator=(const Recording&) = delete;
-  ~Recording() {
-    recording = nullptr;
-    tracing = nullptr;
-  }
-
-  // The value that a target has after the call.
-  Tensor gated(const Tensor& target, const Tensor& value) const {
-    const Scope scope = Scope::resume(value.value().node->scope);
-    if (!condition.defined()) return value;
-    if (is_floating(value.dtype())) return where(condition, value, target);
-    return cast(where(condition, cast(value, DType::float64), cast(target, DType::float64)), value.dtype());
-  }
-
-  Trace& trace;
-  std::unordered_set<Value> targets;
-  Tensors assigned;
-  Tensor condition;
-};
+// The value that a target has after the call.
+Tensor final_value(const Tensor& target) {
+  const Tensor &value = tracing->assigned.at(target.value()), &condition = tracing->condition;
+  const Scope scope = Scope::resume(value.value().node->scope);
+  if (!condition.defined()) return value;
+  if (value.dtype() != DType::uint8) return where(condition, value, target);
+  return cast(where(condition, widen(value), widen(target)), value.dtype());
+}
 
 // The tensors from before the trace that `outputs` read. The trace must not look inside them: they stand for the values
 // that their operands had then.
@@ -52,67 +30,32 @@ Tensors older_operands(const Tensors& outputs, const Tracing& dependencies) {
 
 }  // namespace
 
-bool is_tracing() { return recording != nullptr; }
-
-void record_assignment(const Tensor& target, const Tensor& value) {
-  if (!tracing->is_older(*target.value().node)) {
-    fail("assign: inside `compile`, the target must be a tensor from outside, not an argument or one made there");
-  }
-  if (!recording->targets.insert(target.value()).second) {
-    fail("assign: a tensor ({}) was assigned twice in one compiled call", target.spec());
-  }
-  recording->trace.targets.push_back(target);
-  recording->assigned.push_back(value);
-}
-
-void assign_in_turn(const Tensors& targets, const std::function<Tensors(const Tensors&)>& next) {
-  Tensors latest = targets;
-  for (Tensor& value : latest) {
-    if (!recording || recording->targets.erase(value.value()) == 0) continue;
-    Tensors &waiting = recording->trace.targets, &assigned = recording->assigned;
-    size_t i = 0;
-    while (waiting[i].value() != value.value()) ++i;
-    value = assigned[i];
-    for (Tensors* list : {&waiting, &assigned}) list->erase(list->begin() + i);
-  }
-  assign(targets, next(latest));
-}
-
-void commit_only_if(const Tensor& condition) {
-  if (!recording) fail("commit_only_if: outside `compile`, assignments take effect at once and cannot be held back");
-  if (condition.count() != 1) fail("commit_only_if: the condition has shape {}, not one element", condition.shape());
-  const Tensor flag = reshape(condition, {});
-  recording->condition = recording->condition.defined() ? where(recording->condition, flag, 0) : flag;
-}
-
 Trace trace(const Compiled::Function& function, const Specs& arguments) {
   Trace traced;
-  Tracing& dependencies = traced.dependencies;
-  for (const TensorSpec& spec : arguments) dependencies.inputs.push_back(make_leaf(spec));
+  traced.inputs = mapped(arguments, [](const TensorSpec& spec) { return make_leaf(spec); });
   Tensors results, outputs;
   {
-    const Recording active(traced);
-    outputs = results = function(Tensors(dependencies.inputs));
-    for (size_t i = 0; i < traced.targets.size(); ++i) {
-      outputs.push_back(active.gated(traced.targets[i], active.assigned[i]));
-    }
+    const auto stop = [](Tracing* /*active*/) { tracing = nullptr; };
+    const std::unique_ptr<Tracing, decltype(stop)> active(tracing = &traced);
+    results = function(Tensors(traced.inputs));
+    outputs = chained(results, mapped(traced.targets, final_value));
   }
-  evaluate(older_operands(outputs, dependencies));
+  evaluate(older_operands(outputs, traced));
   evaluate(traced.targets);
-  traced.history = std::make_shared<CallHistory>(results, dependencies.inputs, older_operands(results, dependencies),
-                                                 traced.targets);
+  traced.history =
+      std::make_shared<CallHistory>(results, traced.inputs, older_operands(results, traced), traced.targets);
 
   // Placeholders themselves get no data, so that a tensor which escapes from the function cannot be read.
-  traced.input_specs = specs_of(dependencies.inputs);
-  traced.inputs = allocate_all(traced.input_specs);
-  Tensors stored;
-  for (size_t i = 0; i < traced.inputs.size(); ++i)
-    stored.push_back(make_leaf(traced.input_specs[i], traced.inputs[i]));
-  traced.outputs = substitute(outputs, dependencies.inputs, stored);
+  const Tensors stored = mapped(specs_of(traced.inputs), stored_leaf);
+  traced.input_buffers = mapped(stored, Storage::of);
+  traced.outputs = substitute(outputs, traced.inputs, stored);
 
-  dependencies.captured.clear();
+  // While these hold the tensors' old values, an assignment would have to copy them.
+  traced.captured.clear();
+  traced.assigned.clear();
+  traced.condition = {};
   // These variables were the function's own: it has rebound them itself, or they are gone.
-  std::erase_if(dependencies.rebound, [](const auto& flag) { return *flag || flag.use_count() == 1; });
+  std::erase_if(traced.rebound, [](const auto& flag) { return *flag || flag.use_count() == 1; });
   return traced;
 }
 

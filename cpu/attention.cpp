@@ -6,7 +6,6 @@
 
 #include "fovea/cpu/kernels.h"
 #include "fovea/cpu/micro_kernel.h"
-#include "fovea/cpu/partial_sums.h"
 
 namespace fovea::cpu {
 namespace {

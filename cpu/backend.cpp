@@ -6,10 +6,9 @@
 #include <chrono>
 #include <cstdlib>
 
+#include "fovea/base/text.h"
 #include "fovea/cpu/kernels.h"
-#include "fovea/cpu/parallel.h"
 #include "fovea/cpu/processor_check.h"
-#include "fovea/cpu/simd.h"
 
 namespace fovea::cpu {
 
@@ -29,7 +28,16 @@ void copy_bytes(void* to, const void* from, size_t bytes) {
 
 class HostBuffer final : public Buffer {
  public:
-  explicit HostBuffer(size_t bytes) : HostBuffer(bytes, bytes >= kHugePage ? kHugePage : 64) {}
+  // Aligning by hand is several times faster than aligned_alloc, which matters for small tensors.
+  explicit HostBuffer(size_t bytes) : Buffer(nullptr, bytes) {
+    const size_t alignment = bytes >= kHugePage ? kHugePage : 64;
+    // The operating system would promise more than there is, and kill the process later.
+    static const size_t memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+    block_ = bytes + alignment < memory ? std::malloc(bytes + alignment) : nullptr;
+    if (!block_) throw OutOfMemory(Device::cpu(), bytes, sysconf(_SC_AVPHYS_PAGES) * sysconf(_SC_PAGESIZE));
+    data_ = static_cast<char*>(block_) + (-reinterpret_cast<uintptr_t>(block_) & (alignment - 1));
+    if (alignment == kHugePage) madvise(data_, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+  }
   ~HostBuffer() override { std::free(block_); }
 
   void write(const void* host) override { copy_bytes(data(), host, bytes()); }
@@ -46,22 +54,6 @@ class HostBuffer final : public Buffer {
  private:
   static constexpr size_t kHugePage = 2 << 20;
 
-  static void* reserve(size_t bytes) {
-    // The kernel would promise more than there is, and kill the process later.
-    static const size_t memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-    void* block = bytes < memory ? std::malloc(bytes) : nullptr;
-    if (!block) throw OutOfMemory(Device::cpu(), bytes, sysconf(_SC_AVPHYS_PAGES) * sysconf(_SC_PAGESIZE));
-    return block;
-  }
-
-  // Aligning by hand is several times faster than aligned_alloc, which matters for small tensors.
-  HostBuffer(size_t bytes, size_t alignment) : HostBuffer(reserve(bytes + alignment), bytes, alignment) {}
-  HostBuffer(void* block, size_t bytes, size_t alignment)
-      : Buffer(static_cast<char*>(block) + (-reinterpret_cast<uintptr_t>(block) & (alignment - 1)), bytes),
-        block_(block) {
-    if (alignment == kHugePage) madvise(data(), bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
-  }
-
   void* block_;
 };
 
@@ -70,27 +62,20 @@ class HostExecutable final : public Executable {
   explicit HostExecutable(const Program& program) {
     for (const Step& step : program.steps) {
       calls_.push_back(
-          {find_kernel(*step.primitive, step.input_specs), places_.size(), step.inputs.size(), step.outputs.size()});
-      places_.insert(places_.end(), step.inputs.begin(), step.inputs.end());
-      places_.insert(places_.end(), step.outputs.begin(), step.outputs.end());
+          {find_kernel(*step.primitive, step.input_specs), chained(step.inputs, step.outputs), step.inputs.size()});
     }
-    addresses_.resize(places_.size());
   }
 
   void run(std::span<void* const> buffers) override {
-    bind(buffers);
-    for (const Call& call : calls_) make(call);
+    for (const Call& call : calls_) make(call, buffers);
   }
 
   std::vector<double> time_steps(std::span<void* const> buffers) override {
-    bind(buffers);
-    std::vector<double> seconds;
-    for (const Call& call : calls_) {
+    return mapped(calls_, [&](const Call& call) {
       const auto start = std::chrono::steady_clock::now();
-      make(call);
-      seconds.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
-    }
-    return seconds;
+      make(call, buffers);
+      return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    });
   }
 
   size_t workspace_bytes() const override { return Scratch::total_bytes(); }
@@ -98,22 +83,17 @@ class HostExecutable final : public Executable {
  private:
   struct Call {
     CpuKernel kernel;
-    size_t first_place, inputs, outputs;
+    std::vector<Place> places;  // of the inputs, and then of the outputs
+    size_t inputs;
   };
 
-  void bind(std::span<void* const> buffers) {
-    for (size_t i = 0; i < places_.size(); ++i) {
-      addresses_[i] = static_cast<char*>(buffers[places_[i].buffer]) + places_[i].offset;
-    }
-  }
-
-  void make(const Call& call) const {
-    void* const* first = addresses_.data() + call.first_place;
-    call.kernel({{first, call.inputs}, {first + call.inputs, call.outputs}});
+  void make(const Call& call, std::span<void* const> buffers) {
+    addresses_.clear();
+    for (const Place& place : call.places) addresses_.push_back(place.address(buffers));
+    call.kernel({std::span(addresses_).first(call.inputs), std::span(addresses_).subspan(call.inputs)});
   }
 
   std::vector<Call> calls_;
-  std::vector<Place> places_;
   std::vector<void*> addresses_;
 };
 
@@ -135,8 +115,7 @@ class HostBackend final : public Backend {
   void synchronize() override {}
 
   std::string description() const override {
-    return fmt::format("CPU, {} thread{}, {}-bit vectors", thread_count(), thread_count() == 1 ? "" : "s",
-                       8 * kVectorBytes);
+    return fmt::format("CPU, {}, {}-bit vectors", counted(thread_count(), "thread"), 8 * kVectorBytes);
   }
   bool has_fast_bfloat16() const override { return kHasBFloat16Products; }
 };

@@ -97,16 +97,6 @@ class DenseConvolution {
     return {row_parts, panel_parts};
   }
 
-  // Calls `body(row, pixel)` for whole tiles of rows, with the last pixel standing in for the missing ones.
-  template <typename Body>
-  FOVEA_INLINE static void for_pixels(const Phase& phase, Range rows, const Body& body) {
-    Stencil::Pixel pixel = Stencil::pixel(phase, rows.begin);
-    for (int64_t row = 0; row < round_up(rows.size(), kTileRows); ++row) {
-      body(row, pixel);
-      if (row + 1 < rows.size()) Stencil::advance(phase, pixel);
-    }
-  }
-
   void run_block(const KernelArgs& args, int64_t phase_index, Range rows, Range panel_range) const {
     const Phase& phase = stencil_.phases[phase_index];
     const int64_t taps = std::ssize(phase.taps), padded_rows = round_up(rows.size(), kTileRows), words = depth(phase);
@@ -117,14 +107,17 @@ class DenseConvolution {
 
     T* patches = gathers_ ? scratch.take<T>(padded_rows * words * kPerWord<T> + kVectorBytes) : nullptr;
     const T *images = args.in<T>(0), *padding = stencil_.padding<T>();
-    for_pixels(phase, rows, [&](int64_t row, const Stencil::Pixel& pixel) {
+    Stencil::Pixel pixel = Stencil::pixel(phase, rows.begin);
+    for (int64_t row = 0; row < padded_rows; ++row) {
       starts[row] = stencil_.target_start(phase, pixel);
       const T** source = sources + row / kTileRows * segments * kTileRows + row % kTileRows;
       for (int64_t segment = 0; segment < segments; ++segment) {
         source[segment * kTileRows] = gathers_ ? patches + std::min(row, rows.size() - 1) * words * kPerWord<T>
                                                : stencil_.source_pixel(images, padding, pixel, phase.taps[segment]);
       }
-    });
+      // The last pixel stands in for those that the last tile lacks.
+      if (row + 1 < rows.size()) Stencil::advance(phase, pixel);
+    }
 
     // A block of depth is several whole segments, or an equal part of one.
     const int64_t segments_per_block = std::max<int64_t>(1, kBlockDepth / std::max<int64_t>(segment_depth, 1));
@@ -202,8 +195,7 @@ Tensor join_groups(const ImageConvolution& convolution, Tensors inputs, int64_t 
   g.groups /= joined;
   inputs[1] =
       reshape(where(Tensor::from(identity, {joined, 1, joined, 1}, Device::cpu()), blocks, 0), g.weight_shape());
-  return convolution.transposed() ? apply<ConvolutionInputGrad>(inputs, g, convolution.epilogue)
-                                  : apply<Convolution>(inputs, g, convolution.epilogue);
+  return apply_one(make_convolution(convolution.transposed(), g, convolution.epilogue), inputs);
 }
 
 }  // namespace

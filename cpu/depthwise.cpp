@@ -2,7 +2,6 @@
 // dilation apart, which share their 4 x 6 inputs; any other goes pixel by pixel.
 
 #include "fovea/cpu/kernels.h"
-#include "fovea/cpu/partial_sums.h"
 #include "fovea/cpu/stencil.h"
 #include "fovea/cpu/vector_math.h"
 

@@ -4,7 +4,6 @@
 #include <Eigen/Core>
 
 #include "fovea/cpu/kernels.h"
-#include "fovea/cpu/parallel.h"
 
 namespace fovea::cpu {
 namespace {

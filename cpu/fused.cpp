@@ -5,7 +5,6 @@
 #include <limits>
 
 #include "fovea/cpu/kernels.h"
-#include "fovea/cpu/parallel.h"
 #include "fovea/cpu/tile_functions.h"
 #include "fovea/cpu/tile_memory.h"
 
@@ -155,13 +154,11 @@ class TiledLoop {
     };
     for (int side = 0; side < 2 && applies(index, "add"); ++side) {
       const int term = sum.operands[side];
-      int64_t readers = std::count_if(loop.outputs.begin(), loop.outputs.end(),
-                                      [&](const auto& output) { return output.value == term; });
-      for (const Fused::Instruction& other : loop.instructions)
-        readers += std::count(other.operands.begin(), other.operands.end(), term);
+      int64_t readers = std::ranges::count(loop.outputs, term, &Fused::Output::value);
+      for (const Fused::Instruction& other : loop.instructions) readers += std::ranges::count(other.operands, term);
       if (!applies(term, "multiply") || readers > 1) continue;
       Operation& product = operations_[term];
-      sum.function = multiply_add_function(loop.compute_type);
+      sum.function = tile_function("multiply_add", loop.compute_type, loop.compute_type);
       sum.operands = {product.operands[0], product.operands[1], sum.operands[1 - side]};
       product.function = nullptr;
       return;
@@ -180,7 +177,7 @@ class TiledLoop {
         operation.period = 1;
         operation.is_kept = true;
       } else {
-        operation.function = tile_function(instruction, loop.compute_type);
+        operation.function = tile_function(instruction.function->name, instruction.dtype, loop.compute_type);
         for (size_t i = 0; i < 3; ++i)
           operation.operands[i] = instruction.operands[std::min(i, instruction.operands.size() - 1)];
         absorb_product(loop, index, operation);

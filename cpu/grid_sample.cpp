@@ -5,8 +5,6 @@
 #include <cmath>
 
 #include "fovea/cpu/kernels.h"
-#include "fovea/cpu/parallel.h"
-#include "fovea/cpu/simd.h"
 
 namespace fovea::cpu {
 namespace {
@@ -148,21 +146,18 @@ Sizes sizes_of(const Shape& image, const Shape& grid) {
 }  // namespace
 
 CpuKernel kernel(const GridSample& /*op*/, const Specs& inputs) {
-  return visit_floating(inputs[0].dtype, [&]<typename T>(T) -> CpuKernel {
-    return std::bind_front(sample<T>, sizes_of(inputs[0].shape, inputs[1].shape));
-  });
+  const auto run = visit_floating(inputs[0].dtype, []<typename T>(T) { return &sample<T>; });
+  return std::bind_front(run, sizes_of(inputs[0].shape, inputs[1].shape));
 }
 
 CpuKernel kernel(const GridSampleGridGrad& /*op*/, const Specs& inputs) {
-  return visit_floating(inputs[0].dtype, [&]<typename T>(T) -> CpuKernel {
-    return std::bind_front(grid_gradient<T>, sizes_of(inputs[0].shape, inputs[1].shape));
-  });
+  const auto run = visit_floating(inputs[0].dtype, []<typename T>(T) { return &grid_gradient<T>; });
+  return std::bind_front(run, sizes_of(inputs[0].shape, inputs[1].shape));
 }
 
 CpuKernel kernel(const GridSampleImageGrad& op, const Specs& inputs) {
-  return visit_floating(inputs[0].dtype, [&]<typename T>(T) -> CpuKernel {
-    return std::bind_front(image_gradient<T>, sizes_of(op.infer(inputs)[0].shape, inputs[1].shape));
-  });
+  const auto run = visit_floating(inputs[0].dtype, []<typename T>(T) { return &image_gradient<T>; });
+  return std::bind_front(run, sizes_of(op.infer(inputs)[0].shape, inputs[1].shape));
 }
 
 }  // namespace fovea::cpu

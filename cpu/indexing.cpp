@@ -5,8 +5,6 @@
 #include <cstring>
 
 #include "fovea/cpu/kernels.h"
-#include "fovea/cpu/parallel.h"
-#include "fovea/cpu/simd.h"
 
 namespace fovea::cpu {
 namespace {

@@ -3,6 +3,7 @@
 // What the files of kernels share. Each defines `kernel` or `lower` for its primitives; see table.cpp.
 
 #include "fovea/compiler/fused.h"
+#include "fovea/cpu/parallel.h"
 #include "fovea/ops/ops.h"
 
 namespace fovea::cpu {

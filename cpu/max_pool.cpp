@@ -1,6 +1,4 @@
 #include "fovea/cpu/kernels.h"
-#include "fovea/cpu/parallel.h"
-#include "fovea/cpu/simd.h"
 
 namespace fovea::cpu {
 namespace {
@@ -9,14 +7,9 @@ struct Windows {
   PoolOptions options;
   int64_t batch, height, width, channels, out_height, out_width;
 
-  Windows(PoolOptions settings, const Shape& input, const Shape& output)
-      : options(settings),
-        batch(input[0]),
-        height(input[1]),
-        width(input[2]),
-        channels(input[3]),
-        out_height(output[1]),
-        out_width(output[2]) {}
+  static Windows of(PoolOptions options, const Shape& input, const Shape& output) {
+    return {options, input[0], input[1], input[2], input[3], output[1], output[2]};
+  }
 
   // Lists where the pixels of one window start, row by row, and returns how many there are.
   int64_t list(int64_t image, int64_t out_y, int64_t out_x, int64_t* starts) const {
@@ -90,14 +83,14 @@ void unpool(const Windows& w, const T* input, const T* output_grad, T* input_gra
 }  // namespace
 
 CpuKernel kernel(const MaxPool& max_pool, const Specs& inputs) {
-  const Windows windows(max_pool.options, inputs[0].shape, max_pool.infer(inputs)[0].shape);
+  const Windows windows = Windows::of(max_pool.options, inputs[0].shape, max_pool.infer(inputs)[0].shape);
   return visit_floating(inputs[0].dtype, [&]<typename T>(T) -> CpuKernel {
     return [=](const KernelArgs& args) { pool(windows, args.in<T>(0), args.out<T>()); };
   });
 }
 
 CpuKernel kernel(const MaxPoolGrad& max_pool, const Specs& inputs) {
-  const Windows windows(max_pool.options, inputs[0].shape, inputs[1].shape);
+  const Windows windows = Windows::of(max_pool.options, inputs[0].shape, inputs[1].shape);
   return visit_floating(inputs[0].dtype, [&]<typename T>(T) -> CpuKernel {
     return [=](const KernelArgs& args) { unpool(windows, args.in<T>(0), args.in<T>(1), args.out<T>()); };
   });

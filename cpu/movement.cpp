@@ -4,7 +4,6 @@
 #include <cstring>
 
 #include "fovea/cpu/kernels.h"
-#include "fovea/cpu/parallel.h"
 #include "fovea/ops/random_bits.h"
 
 namespace fovea::cpu {

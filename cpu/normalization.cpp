@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "fovea/cpu/kernels.h"
-#include "fovea/cpu/partial_sums.h"
 
 namespace fovea::cpu {
 namespace {
@@ -165,22 +164,19 @@ void channel_moments(Rows rows, const KernelArgs& args) {
 }  // namespace
 
 CpuKernel kernel(const LayerNormForward& norm, const Specs& inputs) {
-  return visit_narrow(inputs[0].dtype, [&]<typename T>(T) -> CpuKernel {
-    return std::bind_front(normalise_rows<T>, Rows(inputs[0].shape), norm.epsilon);
-  });
+  const auto run = visit_narrow(inputs[0].dtype, []<typename T>(T) { return &normalise_rows<T>; });
+  return std::bind_front(run, Rows(inputs[0].shape), norm.epsilon);
 }
 
 CpuKernel kernel(const LayerNormGrad& norm, const Specs& inputs) {
-  return visit_narrow(inputs[0].dtype, [&]<typename T>(T) -> CpuKernel {
-    return std::bind_front(normalise_rows_grad<T>, Rows(inputs[0].shape), norm.epsilon);
-  });
+  const auto run = visit_narrow(inputs[0].dtype, []<typename T>(T) { return &normalise_rows_grad<T>; });
+  return std::bind_front(run, Rows(inputs[0].shape), norm.epsilon);
 }
 
 CpuKernel kernel(const Moments& /*moments*/, const Specs& inputs) {
   if (inputs[0].shape.count() == 0) return nullptr;
-  return visit_narrow(inputs[0].dtype, [&]<typename T>(T) -> CpuKernel {
-    return std::bind_front(channel_moments<T>, Rows(inputs[0].shape));
-  });
+  const auto run = visit_narrow(inputs[0].dtype, []<typename T>(T) { return &channel_moments<T>; });
+  return std::bind_front(run, Rows(inputs[0].shape));
 }
 
 }  // namespace fovea::cpu

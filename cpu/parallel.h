@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "fovea/base/workers.h"
+#include "fovea/cpu/simd.h"
 #include "fovea/tensor/shape.h"
 
 namespace fovea::cpu {
@@ -37,6 +38,17 @@ template <typename Task>
 void parallel_ranges(int64_t items, int64_t elements_per_item, const Task& task) {
   const int64_t tasks = task_count(items, elements_per_item);
   parallel_for(tasks, [&](int64_t index) { task(part_of(items, tasks, index)); });
+}
+
+// Adds up the tasks' partial sums: `parts` arrays of `size` values, which lie `stride` apart, always in the same order.
+inline void sum_parts(const float* partials, int64_t parts, int64_t stride, int64_t size, float* totals) {
+  parallel_ranges(ceil_div(size, kLanes), parts * kLanes, [&](Range vectors) {
+    for (int64_t i = vectors.begin * kLanes; i < vectors.end * kLanes; i += kLanes) {
+      Floats total{};
+      for (int64_t part = 0; part < parts; ++part) total += load(partials + part * stride + i, size - i);
+      store(totals + i, total, size - i);
+    }
+  });
 }
 
 // Memory that the calling thread keeps between kernels, handed out like a stack: an array lasts as long as the

@@ -5,18 +5,8 @@
 #include <utility>
 
 #include "fovea/cpu/kernels.h"
-#include "fovea/cpu/simd.h"
 
 namespace fovea::cpu {
-namespace {
-
-// Gives float32 operands to a product that has no bfloat16 kernel.
-Tensors widened(Tensors inputs) {
-  for (Tensor& input : inputs) input = widen(input);
-  return inputs;
-}
-
-}  // namespace
 
 bool uses_eigen(const Specs& inputs) {
   const char* setting = std::getenv("FOVEA_CPU_KERNELS");
@@ -25,9 +15,10 @@ bool uses_eigen(const Specs& inputs) {
   return !choice.empty() || inputs[0].dtype == DType::float64;
 }
 
+// A product that has no bfloat16 kernel runs in float32.
 Tensors lower(const Matmul& matmul, const Tensors& inputs) {
   if (inputs[0].dtype() != DType::bfloat16) return {};
-  return {cast(apply<Matmul>(widened(inputs), matmul.options), DType::bfloat16)};
+  return {cast(apply<Matmul>(mapped(inputs, widen), matmul.options), DType::bfloat16)};
 }
 
 Tensors lower(const ImageConvolution& convolution, const Tensors& inputs) {
@@ -37,7 +28,7 @@ Tensors lower(const ImageConvolution& convolution, const Tensors& inputs) {
   if (dtype == DType::bfloat16 && (plain || !kHasBFloat16Products)) {
     Tensors rounded = inputs;
     rounded[1] = cast(inputs[1], dtype);
-    return {cast(apply_one(convolution.with(convolution.epilogue), widened(rounded)), dtype)};
+    return {cast(apply_one(convolution.with(convolution.epilogue), mapped(rounded, widen)), dtype)};
   }
   if (plain) return convolution.definition(inputs);
   // GELU needs more registers than a product has to spare.
@@ -52,8 +43,9 @@ Tensors lower(const ConvolutionWeightGrad& weight_grad, const Tensors& inputs) {
   if (!plain && weight_grad.geometry.is_depthwise()) return {lower_depthwise(weight_grad, inputs)};
   const bool widens = inputs[0].dtype() == DType::bfloat16 && (plain || !kHasBFloat16Products);
   if (!widens && weight_grad.dtype != DType::bfloat16) return {};
-  return {cast(apply<ConvolutionWeightGrad>(widens ? widened(inputs) : inputs, weight_grad.geometry, DType::float32),
-               weight_grad.dtype)};
+  return {
+      cast(apply<ConvolutionWeightGrad>(widens ? mapped(inputs, widen) : inputs, weight_grad.geometry, DType::float32),
+           weight_grad.dtype)};
 }
 
 }  // namespace fovea::cpu

@@ -1,8 +1,6 @@
 // One output row at a time: its source rows are blended into a row that stays in the cache, and that along its length.
 
 #include "fovea/cpu/kernels.h"
-#include "fovea/cpu/parallel.h"
-#include "fovea/cpu/simd.h"
 
 namespace fovea::cpu {
 namespace {

@@ -110,6 +110,7 @@ struct Functions {
         {"add", of([](V a, V b) { return a + b; })},
         {"subtract", of([](V a, V b) { return a - b; })},
         {"multiply", of([](V a, V b) { return a * b; })},
+        {"multiply_add", of([](V a, V b, V c) { return a * b + c; })},
         {"divide", of([](V a, V b) { return a / b; })},
         {"floor_divide", of([](V a, V b) { return vector(array(a / b).floor()); })},
         {"remainder", of([](V a, V b) { return remainder(a, b); })},
@@ -150,16 +151,9 @@ struct Functions {
 
 }  // namespace
 
-TileFunction multiply_add_function(DType compute_type) {
-  if (compute_type == DType::float64)
-    return Functions<double>::of([](Doubles a, Doubles b, Doubles c) { return a * b + c; });
-  return Functions<float>::of([](Floats a, Floats b, Floats c) { return a * b + c; });
-}
-
-TileFunction tile_function(const Fused::Instruction& instruction, DType compute_type) {
-  const std::string_view name = instruction.function->name;
+TileFunction tile_function(std::string_view name, DType dtype, DType compute_type) {
   const auto find = [&]<typename T>(T) {
-    return name == "cast" ? Functions<T>::rounding_to(instruction.dtype) : Functions<T>::named(name);
+    return name == "cast" ? Functions<T>::rounding_to(dtype) : Functions<T>::named(name);
   };
   return compute_type == DType::float64 ? find(double{}) : find(float{});
 }

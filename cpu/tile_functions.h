@@ -1,6 +1,6 @@
 #pragma once
 
-#include "fovea/compiler/fused.h"
+#include "fovea/tensor/dtype.h"
 
 namespace fovea::cpu {
 
@@ -20,8 +20,7 @@ struct Upcoming {
 // from `upcoming`, so that memory is busy while the values in the cache are worked on.
 using TileFunction = void (*)(void* result, const TileOperand* operands, int64_t vectors, Upcoming upcoming);
 
-// a * b + c, which saves a pass over the tile.
-TileFunction multiply_add_function(DType compute_type);
-TileFunction tile_function(const Fused::Instruction& instruction, DType compute_type);
+// A scalar function by its name, or "multiply_add", which saves a pass over the tile. Only "cast" rounds to `dtype`.
+TileFunction tile_function(std::string_view name, DType dtype, DType compute_type);
 
 }  // namespace fovea::cpu

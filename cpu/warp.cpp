@@ -1,8 +1,6 @@
 #include <cmath>
 
 #include "fovea/cpu/kernels.h"
-#include "fovea/cpu/parallel.h"
-#include "fovea/cpu/simd.h"
 
 namespace fovea::cpu {
 namespace {

@@ -3,7 +3,6 @@
 
 #include "fovea/cpu/kernels.h"
 #include "fovea/cpu/micro_kernel.h"
-#include "fovea/cpu/partial_sums.h"
 #include "fovea/cpu/stencil.h"
 
 namespace fovea::cpu {

@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "fovea/cpu/kernels.h"
-#include "fovea/cpu/partial_sums.h"
 #include "fovea/cpu/winograd_transforms.h"
 
 namespace fovea::cpu {

@@ -1,8 +1,11 @@
 #include "fovea/io/onnx.h"
 
+#include <cmath>
+
 #include "fovea/io/onnx_exporter.h"
 #include "fovea/io/state.h"
-#include "fovea/ops/view.h"
+#include "fovea/ops/checks.h"
+#include "fovea/ops/ops.h"
 
 namespace fovea {
 namespace {
@@ -43,6 +46,10 @@ void OnnxExporter::add_output(const std::string& name, const Tensor& output) {
 std::string OnnxExporter::convert(const Tensor& x) {
   const auto is_seen = [&](const Node& node) { return seen_.contains(const_cast<Node&>(node).shared_from_this()); };
   for (Node* node : ancestors({x}, is_seen)) {
+    if (const auto* number = node->as<Constant>();
+        number && number->value != 0 && std::fmod(number->value, kBatch) == 0) {
+      refuse(*node, "holds the size of the batch, which must stay open");
+    }
     if (!seen_.insert(node->shared_from_this()).second || !varies(*node)) continue;
     const Scope scope = Scope::resume(node->scope);
     const Names names = convert_node(*node);
@@ -56,21 +63,21 @@ std::string OnnxExporter::convert(const Tensor& x) {
   return name;
 }
 
+OnnxExporter::Names OnnxExporter::convert_all(const Tensors& tensors) {
+  return mapped(tensors, [&](const Tensor& x) { return convert(x); });
+}
+
 bool OnnxExporter::varies(const Node& node) const {
   return std::any_of(node.inputs.begin(), node.inputs.end(), [&](const Value& x) { return varying_.contains(x); }) ||
          (node.primitive && grows(node.outputs[0].shape));
 }
 
 OnnxExporter::Names OnnxExporter::convert_node(const Node& node) {
-  Names names;
-  if (const auto* own = node.as<OnnxRule>()) {
-    for (const Value& input : node.inputs) names.push_back(convert(input));
-    return own->to_onnx(graph, names);
-  }
+  if (const auto* own = node.as<OnnxRule>()) return own->to_onnx(graph, convert_all(node.input_tensors()));
   if (std::string name = apply_onnx_rule(*this, node); !name.empty()) return {name};
-  for (const Tensor& output : node.primitive->definition(node.input_tensors())) names.push_back(convert(output));
-  if (names.empty()) refuse(node, "has neither an ONNX rule nor a definition");
-  return names;
+  const Tensors outputs = node.primitive->definition(node.input_tensors());
+  if (outputs.empty()) refuse(node, "has neither an ONNX rule nor a definition");
+  return convert_all(outputs);
 }
 
 std::string OnnxExporter::aligned(const Tensor& x, int rank) {
@@ -125,11 +132,9 @@ void export_onnx(const std::filesystem::path& path, const std::vector<OnnxInput>
 }
 
 void export_onnx(const std::filesystem::path& path, const std::function<Tensor(const Tensor&)>& function,
-                 const Shape& sample_shape, const OnnxOptions& options) {
-  Shape shape = {-1};
-  for (const int64_t size : sample_shape) shape.push_back(size);
+                 const Shape& sample_shape) {
   const auto of_first = [&](const Tensors& inputs) { return Tensors{function(inputs[0])}; };
-  export_onnx(path, {OnnxInput{options.input_name, shape}}, {options.output_name}, of_first, options.metadata);
+  export_onnx(path, {OnnxInput{"input", replace_axes(sample_shape, 0, 0, {-1})}}, {"output"}, of_first);
 }
 
 }  // namespace fovea

@@ -7,17 +7,11 @@
 
 namespace fovea {
 
-struct OnnxOptions {
-  std::string input_name = "input";
-  std::string output_name = "output";
-  Metadata metadata;
-};
-
 // Writes what `function` computes as a float32 ONNX model for any batch size. Its input is a batch of arrays of
 // `sample_shape`, on the default device. Tensors of rank 4, [N, H, W, C] here, are [N, C, H, W] in the model.
 // An op that has neither an ONNX rule nor a definition is refused by name.
 void export_onnx(const std::filesystem::path& path, const std::function<Tensor(const Tensor&)>& function,
-                 const Shape& sample_shape, const OnnxOptions& options = {});
+                 const Shape& sample_shape);
 
 struct OnnxInput {
   std::string name;

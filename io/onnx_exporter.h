@@ -30,7 +30,8 @@ class OnnxExporter {
 
   // The name of a tensor's value. It adds the nodes that vary with the inputs; all others become constants.
   std::string convert(const Tensor& x);
-  // The same, ready to broadcast against a value of `rank`.
+  Names convert_all(const Tensors& tensors);
+  // As `convert`, but ready to broadcast against a value of `rank`.
   std::string aligned(const Tensor& x, int rank);
   std::string plain(const Tensor& x);
   std::string from_plain(const std::string& name, int rank);

@@ -50,11 +50,7 @@ class Rules {
 
  private:
   std::string input(size_t i) { return to_.convert(x_[i]); }
-  OnnxExporter::Names inputs() {
-    OnnxExporter::Names names;
-    for (const Tensor& x : x_) names.push_back(to_.convert(x));
-    return names;
-  }
+  OnnxExporter::Names inputs() { return to_.convert_all(x_); }
   int64_t axis(int64_t own) const { return OnnxExporter::onnx_axis(own, rank_); }
   std::string cast_to(int64_t type, const std::string& name) { return graph_.add("Cast", {name}, {{"to", type}}); }
   void require_open_batch(bool stays_open, const char* deed) const {
@@ -133,7 +129,7 @@ class Rules {
   }
 
   std::string rule(const ImageConvolution& op) {
-    if (op.epilogue != Epilogue{.bias = op.epilogue.bias}) return {};
+    if (!op.epilogue.is_at_most_bias()) return {};
     const ConvGeometry& g = op.geometry;
     // A `linear` on tokens is a convolution of many images of one pixel, which runtimes would go through one by one.
     if (g.is_pointwise() && g.in_height * g.in_width == 1 && !op.transposed()) {
@@ -234,17 +230,9 @@ class Rules {
   }
 
   std::string rule(const Slice& op) {
-    const bool is_whole_batches = op.start % kBatch == 0 && op.stop % kBatch == 0;
-    require_open_batch(is_whole_batches || !OnnxExporter::grows(x_[0].size(op.axis)), "cuts");
-    return graph_.add("Slice",
-                      {input(0), to_.sizes({op.start}), to_.sizes({op.stop}), graph_.integers({axis(op.axis)})});
-  }
-
-  std::string rule(const SteppedSlice& op) {
-    const bool flips = op.step < 0;
-    require_open_batch(flips || !OnnxExporter::grows(x_[0].size(op.axis)), "cuts");
-    const int64_t start = flips ? -1 : op.start, stop = flips ? INT32_MIN : op.start + (op.count - 1) * op.step + 1;
-    return graph_.add("Slice", {input(0), graph_.integers({start}), graph_.integers({stop}),
+    const bool flips = op.step < 0, is_whole_batches = op.step == 1 && op.start % kBatch == 0 && op.stop % kBatch == 0;
+    require_open_batch(flips || is_whole_batches || !OnnxExporter::grows(x_[0].size(op.axis)), "cuts");
+    return graph_.add("Slice", {input(0), to_.sizes({flips ? -1 : op.start}), to_.sizes({flips ? INT32_MIN : op.stop}),
                                 graph_.integers({axis(op.axis)}), graph_.integers({op.step})});
   }
 
@@ -274,7 +262,7 @@ std::string apply_onnx_rule(OnnxExporter& exporter, const Node& node) {
   return Rules(exporter, node)
       .first_match<Pointwise, Reduce, Softmax, LayerNormForward, ContrastOperator, Matmul, ImageConvolution, MaxPool,
                    Resample, GridSample, CheckIndices, Gather, ScatterAdd, Constant, Broadcast, Concat, Permute, Slice,
-                   SteppedSlice, Reshape>();
+                   Reshape>();
 }
 
 }  // namespace fovea

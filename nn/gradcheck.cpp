@@ -42,8 +42,7 @@ GradcheckResult gradcheck(const Module& module, const std::function<Tensor(const
   const bool training = ForwardPass::current() != nullptr && ForwardPass::current()->training();
   // Every call starts from the same statistics and draws the same random numbers.
   const auto on_copies = [&](const Tensors& values) {
-    Tensors copies;
-    for (const Tensor& tensor : state) copies.push_back(gradcheck_copy(tensor));
+    const Tensors copies = mapped(state, gradcheck_copy);
     const auto first_parameter = values.begin() + std::ssize(inputs);
     const StandIns whole_state(state, copies), parameters(module.parameters(), {first_parameter, values.end()});
     const ForwardPass pass({.training = training, .random = Random(0)});

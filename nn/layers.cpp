@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "fovea/compiler/assign.h"
-#include "fovea/ops/ops.h"
 
 namespace fovea {
 namespace {
@@ -50,19 +49,13 @@ WeightedLayer::WeightedLayer(const ModulePath& at, const Shape& weight_shape, st
 Linear::Linear(const ModulePath& at, int64_t in, int64_t out, LinearOptions options)
     : WeightedLayer(at, {out, in}, size_if(options.bias, out), options.init) {}
 
-Tensor Linear::forward(const Tensor& x) const { return linear(x, weight, bias); }
-
 Conv2d::Conv2d(const ModulePath& at, int64_t in, int64_t out, Conv2dOptions options)
     : WeightedLayer(at, kernel_shape(out, in, options), size_if(options.bias, out), options.init, options.groups),
       options_(op_options(options)) {}
 
-Tensor Conv2d::forward(const Tensor& x) const { return conv2d(x, weight, bias, options_); }
-
 ConvTranspose2d::ConvTranspose2d(const ModulePath& at, int64_t in, int64_t out, Conv2dOptions options)
     : WeightedLayer(at, kernel_shape(in, out, options), size_if(options.bias, out), options.init, options.groups),
       options_(op_options(options)) {}
-
-Tensor ConvTranspose2d::forward(const Tensor& x) const { return conv_transpose2d(x, weight, bias, options_); }
 
 BatchNorm2d::BatchNorm2d(const ModulePath& at, int64_t channels, BatchNormOptions options)
     : Layer(at),
@@ -106,17 +99,11 @@ GroupNorm::GroupNorm(const ModulePath& at, int groups, int64_t channels, double 
   }
 }
 
-Tensor GroupNorm::forward(const Tensor& x) const { return group_norm(x, groups_, weight, bias, epsilon_); }
-
 Embedding::Embedding(const ModulePath& at, int64_t rows, int64_t width)
     : Layer(at), weight(parameter("weight", initial_random().normal({rows, width}))) {}
 
-Tensor Embedding::forward(const Tensor& indices) const { return take(weight, indices, 0); }
-
 PRelu::PRelu(const ModulePath& at, int64_t channels)
     : Layer(at), weight(parameter("weight", full({{channels}}, 0.25))) {}
-
-Tensor PRelu::forward(const Tensor& x) const { return prelu(x, weight); }
 
 Dropout::Dropout(const ModulePath& at, double probability) : Layer(at), probability_(probability) {
   if (!(probability >= 0 && probability < 1)) {

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "fovea/nn/module.h"
-#include "fovea/ops/convolution.h"
+#include "fovea/ops/ops.h"
 
 // Every layer's result has its input's type: for mixed precision, cast a network's input to bfloat16.
 
@@ -39,7 +39,7 @@ class Linear final : public WeightedLayer {
   Linear(const ModulePath& at, int64_t in, int64_t out, LinearOptions options = {});
 
  private:
-  Tensor forward(const Tensor& x) const override;
+  Tensor forward(const Tensor& x) const override { return linear(x, weight, bias); }
 };
 
 struct Conv2dOptions {
@@ -60,7 +60,7 @@ class Conv2d final : public WeightedLayer {
   Conv2d(const ModulePath& at, int64_t in, int64_t out, Conv2dOptions options = {});
 
  private:
-  Tensor forward(const Tensor& x) const override;
+  Tensor forward(const Tensor& x) const override { return conv2d(x, weight, bias, options_); }
 
   ConvOptions options_;
 };
@@ -70,7 +70,7 @@ class ConvTranspose2d final : public WeightedLayer {
   ConvTranspose2d(const ModulePath& at, int64_t in, int64_t out, Conv2dOptions options = {});
 
  private:
-  Tensor forward(const Tensor& x) const override;
+  Tensor forward(const Tensor& x) const override { return conv_transpose2d(x, weight, bias, options_); }
 
   ConvOptions options_;
 };
@@ -117,7 +117,7 @@ class GroupNorm final : public Layer {
   Tensor weight, bias;
 
  private:
-  Tensor forward(const Tensor& x) const override;
+  Tensor forward(const Tensor& x) const override { return group_norm(x, groups_, weight, bias, epsilon_); }
 
   int groups_;
   double epsilon_;
@@ -131,7 +131,7 @@ class Embedding final : public Layer {
   Tensor weight;
 
  private:
-  Tensor forward(const Tensor& indices) const override;
+  Tensor forward(const Tensor& indices) const override { return take(weight, indices, 0); }
 };
 
 class PRelu final : public Layer {
@@ -141,7 +141,7 @@ class PRelu final : public Layer {
   Tensor weight;
 
  private:
-  Tensor forward(const Tensor& x) const override;
+  Tensor forward(const Tensor& x) const override { return prelu(x, weight); }
 };
 
 // In training, zeroes each element with the given probability and scales up the others.

@@ -26,12 +26,11 @@ Tensor label_losses(const Tensor& logits, const Tensor& labels) {
   const Tensor highest = widen(amax(logits, {-1}, KeepAxes::yes));
   const Tensor log_total = log(sum(exp(logits - highest), {-1}, KeepAxes::yes));
   const Tensor losses = log_total - (gather(logits, unsqueeze(valid, -1), -1) - highest);
-  return squeeze(with_gradient(losses, {logits},
-                               [=](const Backward& b) {
-                                 const Tensor probabilities = exp(b.inputs[0] - highest - log_total);
-                                 return Tensors{(probabilities - one_hot(valid, probabilities.size(-1))) * b.grad()};
-                               }),
-                 -1);
+  const auto rule = [](const Backward& b) {
+    const Tensor probabilities = exp(b.inputs[0] - b.inputs[1] - b.inputs[2]);
+    return Tensors{(probabilities - one_hot(b.inputs[3], probabilities.size(-1))) * b.grad(), {}, {}, {}};
+  };
+  return squeeze(with_gradient(losses, {logits, highest, log_total, valid}, rule), -1);
 }
 
 }  // namespace
@@ -60,8 +59,7 @@ Tensor bce_loss(const Tensor& logits, const Tensor& target) {
 
 Tensor iou_loss(const Tensor& logits, const Tensor& target) {
   check_shapes("iou_loss", logits, target);
-  Axes pixels;
-  for (int axis = 1; axis < logits.rank(); ++axis) pixels.push_back(axis);
+  const Axes pixels = axis_range(1, logits.rank());
   const Tensor predicted = sigmoid(widen(logits));
   const Tensor both = sum(predicted * target, pixels);
   const Tensor either = sum(predicted + target, pixels) - both;

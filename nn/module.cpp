@@ -25,8 +25,6 @@ struct ModulePath::Registry {
     bool is_parameter;
   };
 
-  Registry(uint64_t seed, DType type) : random(seed), dtype(type) {}
-
   Tensor add(const std::string& name, const Tensor& initial, bool is_parameter) {
     if (!names.insert(name).second) fail("two of a network's tensors are named {}", name);
     entries.push_back({{name, cast(initial, dtype)}, is_parameter});
@@ -54,7 +52,7 @@ struct ModulePath::Registry {
   std::vector<std::string> frozen;  // prefixes
 };
 
-ModulePath::ModulePath(uint64_t seed, DType dtype) : registry_(std::make_shared<Registry>(seed, dtype)) {}
+ModulePath::ModulePath(uint64_t seed, DType dtype) : registry_(new Registry{Random(seed), dtype}) {}
 
 ModulePath ModulePath::operator/(const std::string& name) const {
   ModulePath child = *this;

@@ -18,9 +18,7 @@ Specs AllReduce::infer(const Specs& inputs) const {
   return inputs;
 }
 
-Tensors AllReduce::gradient(const Backward& backward) const {
-  return {apply<AllReduce>({backward.grad()}, communicator)};
-}
+Tensors AllReduce::gradient(const Backward& backward) const { return {all_reduce(backward.grad(), {communicator})}; }
 
 CpuKernel AllReduce::cpu_kernel(const Specs& inputs) const {
   return [carrier = communicator, spec = inputs[0]](const KernelArgs& args) {
@@ -39,8 +37,7 @@ Specs BeginSum::infer(const Specs& inputs) const {
 }
 
 Tensors BeginSum::definition(const Tensors& inputs) const {
-  Tensors flat;
-  for (const Tensor& input : inputs) flat.push_back(reshape(input, {input.count()}));
+  const Tensors flat = mapped(inputs, [](const Tensor& input) { return flatten(input); });
   return {apply<AllReduce>({concat(flat, 0)}, communicator)};
 }
 

@@ -3,10 +3,7 @@
 #include <cmath>
 
 #include "fovea/ops/checks.h"
-#include "fovea/ops/matmul.h"
-#include "fovea/ops/pointwise.h"
-#include "fovea/ops/reduce.h"
-#include "fovea/ops/view.h"
+#include "fovea/ops/ops.h"
 
 namespace fovea {
 namespace {
@@ -50,9 +47,7 @@ Specs Attention::infer(const Specs& inputs) const {
 }
 
 Tensors Attention::gradient(const Backward& backward) const {
-  Tensors inputs = backward.inputs;
-  inputs.push_back(backward.grad());
-  return apply_all(std::make_shared<AttentionGrad>(heads), inputs);
+  return apply_all(std::make_shared<AttentionGrad>(heads), chained(backward.inputs, backward.output_grads));
 }
 
 Tensors Attention::definition(const Tensors& inputs) const {

@@ -19,10 +19,8 @@ struct AttentionSizes {
   int64_t multiply_adds_per_product() const { return batch * queries * keys * channels(); }
 };
 
-struct Attention final : Primitive {
-  explicit Attention(int head_count) : heads(head_count) {}
-  std::string name() const override { return "attention"; }
-  std::optional<std::string> attributes() const override { return std::to_string(heads); }
+struct Attention final : NamedPrimitive {
+  explicit Attention(int count) : NamedPrimitive("attention", std::to_string(count)), heads(count) {}
   Specs infer(const Specs& inputs) const override;
   Tensors gradient(const Backward& backward) const override;
   Tensors definition(const Tensors& inputs) const override;
@@ -34,10 +32,8 @@ struct Attention final : Primitive {
 };
 
 // From (queries, keys, values, the output's gradient) to the gradients of the first three.
-struct AttentionGrad final : Primitive {
-  explicit AttentionGrad(int head_count) : heads(head_count) {}
-  std::string name() const override { return "attention_grad"; }
-  std::optional<std::string> attributes() const override { return std::to_string(heads); }
+struct AttentionGrad final : NamedPrimitive {
+  explicit AttentionGrad(int count) : NamedPrimitive("attention_grad", std::to_string(count)), heads(count) {}
   Specs infer(const Specs& inputs) const override { return {inputs[0], inputs[1], inputs[2]}; }
   Tensors definition(const Tensors& inputs) const override;
   int64_t multiply_adds(const Specs& inputs) const override { return 5 * sizes(inputs).multiply_adds_per_product(); }

@@ -31,13 +31,6 @@ inline void require_spec(std::string_view op, std::string_view role, const Tenso
 // One value for each channel of `x`.
 inline TensorSpec per_channel(const TensorSpec& x) { return {{x.shape[-1]}, accumulation_type(x.dtype), x.device}; }
 
-// Every axis but the last.
-inline Axes leading_axes(const Shape& shape) {
-  Axes axes;
-  for (int axis = 0; axis + 1 < shape.rank(); ++axis) axes.push_back(axis);
-  return axes;
-}
-
 // The axis as an index from 0. A negative one counts from the end.
 inline int checked_axis(std::string_view op, const Shape& shape, int64_t axis) {
   if (axis < -shape.rank() || axis >= shape.rank()) fail("{}: input {} has no axis {}", op, shape, axis);

@@ -3,11 +3,7 @@
 #include <cmath>
 
 #include "fovea/ops/checks.h"
-#include "fovea/ops/convolution.h"
-#include "fovea/ops/creation.h"
-#include "fovea/ops/pointwise.h"
-#include "fovea/ops/reduce.h"
-#include "fovea/ops/view.h"
+#include "fovea/ops/ops.h"
 
 namespace fovea {
 namespace {
@@ -36,6 +32,7 @@ struct Edges {
 
 Tensor dot(const Tensor& a, const Tensor& b) { return sum(widen(a) * b, {3}, KeepAxes::yes); }
 
+// The values of the forward pass, which the gradient needs too.
 struct Likeness {
   explicit Likeness(const Tensors& inputs)
       : x(inputs[0]),
@@ -71,9 +68,7 @@ Specs ContrastOperator::infer(const Specs& inputs) const {
 }
 
 Tensors ContrastOperator::gradient(const Backward& backward) const {
-  Tensors inputs = backward.inputs;
-  inputs.push_back(backward.grad());
-  return apply_all(std::make_shared<ContrastOperatorGrad>(), inputs);
+  return apply_all(std::make_shared<ContrastOperatorGrad>(), chained(backward.inputs, backward.output_grads));
 }
 
 Tensors ContrastOperator::definition(const Tensors& inputs) const { return {inputs[0] * Likeness(inputs).weight}; }

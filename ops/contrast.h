@@ -9,11 +9,10 @@ namespace fovea {
 // taps are `x_taps`, [C, 3, 2, 1], and `y_taps`, [C, 2, 3, 1], whose types are as for conv2d's weight.
 Tensor contrast_operator(const Tensor& x, const Tensor& x_taps, const Tensor& y_taps);
 
-struct ContrastOperator final : Primitive {
+struct ContrastOperator final : NamedPrimitive {
   static constexpr double kEpsilon = 1e-6;  // added to the product of the squared lengths
 
-  std::string name() const override { return "contrast_operator"; }
-  std::optional<std::string> attributes() const override { return ""; }
+  ContrastOperator() : NamedPrimitive("contrast_operator") {}
   Specs infer(const Specs& inputs) const override;
   Tensors gradient(const Backward& backward) const override;
   Tensors definition(const Tensors& inputs) const override;
@@ -25,9 +24,8 @@ struct ContrastOperator final : Primitive {
 };
 
 // From (x, x_taps, y_taps, the output's gradient) to the gradients of the first three.
-struct ContrastOperatorGrad final : Primitive {
-  std::string name() const override { return "contrast_operator_grad"; }
-  std::optional<std::string> attributes() const override { return ""; }
+struct ContrastOperatorGrad final : NamedPrimitive {
+  ContrastOperatorGrad() : NamedPrimitive("contrast_operator_grad") {}
   Specs infer(const Specs& inputs) const override { return {inputs[0], inputs[1], inputs[2]}; }
   Tensors definition(const Tensors& inputs) const override;
   int64_t multiply_adds(const Specs& inputs) const override { return 2 * ContrastOperator().multiply_adds(inputs); }

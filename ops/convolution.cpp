@@ -4,9 +4,7 @@
 #include <array>
 
 #include "fovea/ops/checks.h"
-#include "fovea/ops/pointwise.h"
-#include "fovea/ops/reduce.h"
-#include "fovea/ops/view.h"
+#include "fovea/ops/ops.h"
 
 namespace fovea {
 namespace {
@@ -35,9 +33,7 @@ Tensor convolve(bool transposed, const ConvGeometry& geometry, const Tensor& x, 
                 const Tensor& bias = {}) {
   Tensors inputs{x, weight};
   if (bias.defined()) inputs.push_back(bias.dtype() == DType::bfloat16 ? widen(bias) : bias);
-  const Epilogue epilogue{.bias = bias.defined()};
-  return transposed ? apply<ConvolutionInputGrad>(inputs, geometry, epilogue)
-                    : apply<Convolution>(inputs, geometry, epilogue);
+  return apply_one(make_convolution(transposed, geometry, {.bias = bias.defined()}), inputs);
 }
 
 }  // namespace
@@ -86,7 +82,7 @@ Specs ImageConvolution::infer(const Specs& inputs) const {
 }
 
 Tensors ImageConvolution::gradient(const Backward& backward) const {
-  if (epilogue != Epilogue{.bias = epilogue.bias}) return {};
+  if (!epilogue.is_at_most_bias()) return {};
   const Tensor &image = backward.inputs[0], &weight = backward.inputs[1], &g = backward.grad();
   Tensors grads(backward.inputs.size());
   // The weight's comes first: a backend that joins all three in one kernel does so in its place.
@@ -111,13 +107,9 @@ Tensor ImageConvolution::finish(Tensor y, const Tensors& inputs) const {
   return cast(y, inputs[0].dtype());
 }
 
-PrimitivePtr ImageConvolution::with(Epilogue other) const {
-  if (transposed()) return std::make_shared<ConvolutionInputGrad>(geometry, other);
-  return std::make_shared<Convolution>(geometry, other);
-}
-
-std::optional<std::string> ConvolutionWeightGrad::attributes() const {
-  return to_string(geometry) + " " + to_string(dtype);
+PrimitivePtr make_convolution(bool transposed, const ConvGeometry& geometry, Epilogue epilogue) {
+  if (transposed) return std::make_shared<ConvolutionInputGrad>(geometry, epilogue);
+  return std::make_shared<Convolution>(geometry, epilogue);
 }
 
 Specs ConvolutionWeightGrad::infer(const Specs& inputs) const {

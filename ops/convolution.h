@@ -69,8 +69,12 @@ struct Epilogue {
 
   size_t residual_index() const { return 2 + bias; }
   size_t slope_index() const { return 2 + bias + residual; }
+  bool is_at_most_bias() const { return !residual && activation == Activation::none; }
   bool operator==(const Epilogue&) const = default;
 };
+
+// A ConvolutionInputGrad if `transposed`, and otherwise a Convolution.
+PrimitivePtr make_convolution(bool transposed, const ConvGeometry& geometry, Epilogue epilogue);
 
 // What the forward convolution and its input gradient share: operands (image, weight, epilogue's...).
 struct ImageConvolution : Primitive {
@@ -86,7 +90,7 @@ struct ImageConvolution : Primitive {
   Tensor finish(Tensor y, const Tensors& inputs) const;
 
   virtual bool transposed() const = 0;
-  PrimitivePtr with(Epilogue other) const;
+  PrimitivePtr with(Epilogue other) const { return make_convolution(transposed(), geometry, other); }
 
   ConvGeometry geometry;
   Epilogue epilogue;
@@ -106,10 +110,11 @@ struct ConvolutionInputGrad final : ImageConvolution {
 };
 
 // Operands: (input image, output gradient), of one type. The result has the weight's type.
-struct ConvolutionWeightGrad final : Primitive {
-  ConvolutionWeightGrad(const ConvGeometry& sizes, DType weight_type) : geometry(sizes), dtype(weight_type) {}
-  std::string name() const override { return "conv2d_weight_grad"; }
-  std::optional<std::string> attributes() const override;
+struct ConvolutionWeightGrad final : NamedPrimitive {
+  ConvolutionWeightGrad(const ConvGeometry& sizes, DType weight_type)
+      : NamedPrimitive("conv2d_weight_grad", to_string(sizes) + " " + to_string(weight_type)),
+        geometry(sizes),
+        dtype(weight_type) {}
   Specs infer(const Specs& inputs) const override;
   Tensors gradient(const Backward& backward) const override;
   int64_t multiply_adds(const Specs& /*inputs*/) const override { return geometry.multiply_adds(); }

@@ -7,32 +7,13 @@ namespace fovea {
 namespace {
 
 double rounded(double value, DType dtype) {
-  return visit_dtype(dtype, [&]<typename T>(T) -> double {
-    if constexpr (std::is_integral_v<T>) {
-      return std::trunc(value);
-    } else {
-      return static_cast<T>(value);
-    }
-  });
+  if (!is_floating(dtype)) return std::trunc(value);
+  return visit_dtype(dtype, [&]<typename T>(T) -> double { return static_cast<T>(value); });
 }
 
 }  // namespace
 
-std::optional<std::string> Constant::attributes() const { return fmt::format("{} {}", value, spec); }
-
-Specs Constant::infer(const Specs& /*inputs*/) const { return {spec}; }
-
 Tensor full(const TensorSpec& spec, double value) { return apply<Constant>({}, spec, rounded(value, spec.dtype)); }
-
-Tensor zeros(const Shape& shape, DType dtype) { return full({shape, dtype}, 0); }
-
-Tensor ones(const Shape& shape, DType dtype) { return full({shape, dtype}, 1); }
-
-Tensor zeros_like(const Tensor& like) { return full(like.spec(), 0); }
-
-Tensor ones_like(const Tensor& like) { return full(like.spec(), 1); }
-
-Tensor arange(int64_t stop, Device device) { return arange(0, stop, 1, device); }
 
 Tensor arange(int64_t start, int64_t stop, int64_t step, Device device) {
   if (step == 0 || !std::in_range<int32_t>(start) || !std::in_range<int32_t>(stop) || !std::in_range<int32_t>(step)) {

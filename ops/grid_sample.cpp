@@ -1,11 +1,7 @@
 #include "fovea/ops/grid_sample.h"
 
 #include "fovea/ops/checks.h"
-#include "fovea/ops/creation.h"
-#include "fovea/ops/indexing.h"
-#include "fovea/ops/pointwise.h"
-#include "fovea/ops/reduce.h"
-#include "fovea/ops/view.h"
+#include "fovea/ops/ops.h"
 
 namespace fovea {
 namespace {

@@ -13,19 +13,19 @@ Tensor grid_sample(const Tensor& image, const Tensor& grid);
 Tensor affine_grid(const Tensor& matrices, int64_t height, int64_t width);
 
 // In all three primitives, the grid has the image's accumulation type.
-struct GridSample final : Primitive {
-  std::string name() const override { return "grid_sample"; }
-  std::optional<std::string> attributes() const override { return ""; }
+struct GridSample final : NamedPrimitive {
+  GridSample() : NamedPrimitive("grid_sample") {}
   Specs infer(const Specs& inputs) const override;
   Tensors gradient(const Backward& backward) const override;
   Tensors definition(const Tensors& inputs) const override;
 };
 
 // From (the output's gradient, grid) to the image's gradient, in the grid's type.
-struct GridSampleImageGrad final : Primitive {
-  GridSampleImageGrad(int64_t image_height, int64_t image_width) : height(image_height), width(image_width) {}
-  std::string name() const override { return "grid_sample_image_grad"; }
-  std::optional<std::string> attributes() const override { return to_string(Shape{height, width}); }
+struct GridSampleImageGrad final : NamedPrimitive {
+  GridSampleImageGrad(int64_t image_height, int64_t image_width)
+      : NamedPrimitive("grid_sample_image_grad", to_string(Shape{image_height, image_width})),
+        height(image_height),
+        width(image_width) {}
   Specs infer(const Specs& inputs) const override;
   Tensors definition(const Tensors& inputs) const override;
 
@@ -33,9 +33,8 @@ struct GridSampleImageGrad final : Primitive {
 };
 
 // From (image, grid, the output's gradient) to the grid's gradient.
-struct GridSampleGridGrad final : Primitive {
-  std::string name() const override { return "grid_sample_grid_grad"; }
-  std::optional<std::string> attributes() const override { return ""; }
+struct GridSampleGridGrad final : NamedPrimitive {
+  GridSampleGridGrad() : NamedPrimitive("grid_sample_grid_grad") {}
   Specs infer(const Specs& inputs) const override { return {inputs[1]}; }
   Tensors definition(const Tensors& inputs) const override;
 };

@@ -1,9 +1,7 @@
 #include "fovea/ops/indexing.h"
 
 #include "fovea/ops/checks.h"
-#include "fovea/ops/creation.h"
-#include "fovea/ops/pointwise.h"
-#include "fovea/ops/view.h"
+#include "fovea/ops/ops.h"
 
 namespace fovea {
 namespace {
@@ -42,8 +40,8 @@ std::string CheckIndices::message_for(int32_t bad_index) const {
   return fmt::format("{}: index {} is out of range; it must be 0 to {}", op, bad_index, size - 1);
 }
 
-Tensor checked_indices(std::string op, const Tensor& indices, int64_t size) {
-  return apply<CheckIndices>({indices}, std::move(op), size);
+Tensor checked_indices(const char* op, const Tensor& indices, int64_t size) {
+  return apply<CheckIndices>({indices}, op, size);
 }
 
 Specs Gather::infer(const Specs& inputs) const { return {inputs[0].with(inputs[0].shape.with(1, inputs[1].shape[1]))}; }

@@ -23,13 +23,12 @@ Tensor scatter_add(const Tensor& x, const Tensor& indices, const Tensor& values,
 Tensor one_hot(const Tensor& indices, int64_t classes, DType dtype = DType::float32);
 
 // The same indices, once they are known to lie below `size`. An error names `op`.
-Tensor checked_indices(std::string op, const Tensor& indices, int64_t size);
+Tensor checked_indices(const char* op, const Tensor& indices, int64_t size);
 
 // A GPU cannot stop at a bad index: it notes the fault and gives 0 in its place, so that no later kernel strays.
-struct CheckIndices final : Primitive {
-  CheckIndices(std::string checked_op, int64_t axis_size) : op(std::move(checked_op)), size(axis_size) {}
-  std::string name() const override { return "check_indices"; }
-  std::optional<std::string> attributes() const override { return fmt::format("for {} below {}", op, size); }
+struct CheckIndices final : NamedPrimitive {
+  CheckIndices(const char* user, int64_t limit)
+      : NamedPrimitive("check_indices", fmt::format("for {} below {}", user, limit)), op(user), size(limit) {}
   Specs infer(const Specs& inputs) const override;
 
   std::string message_for(int32_t bad_index) const;
@@ -41,18 +40,15 @@ struct CheckIndices final : Primitive {
 // The next two work along the middle axis of three, and trust their indices, which are [B or 1, K, C or 1].
 
 // From (x [B, S, C], indices) to [B, K, C].
-struct Gather final : Primitive {
-  std::string name() const override { return "gather"; }
-  std::optional<std::string> attributes() const override { return ""; }
+struct Gather final : NamedPrimitive {
+  Gather() : NamedPrimitive("gather") {}
   Specs infer(const Specs& inputs) const override;
   Tensors gradient(const Backward& backward) const override;
 };
 
 // From (values [B, K, C], indices) to their sums [B, size, C]. For any type but bfloat16 and uint8.
-struct ScatterAdd final : Primitive {
-  explicit ScatterAdd(int64_t axis_size) : size(axis_size) {}
-  std::string name() const override { return "scatter_add"; }
-  std::optional<std::string> attributes() const override { return std::to_string(size); }
+struct ScatterAdd final : NamedPrimitive {
+  explicit ScatterAdd(int64_t axis_size) : NamedPrimitive("scatter_add", std::to_string(axis_size)), size(axis_size) {}
   Specs infer(const Specs& inputs) const override { return {inputs[0].with(inputs[0].shape.with(1, size))}; }
   Tensors gradient(const Backward& backward) const override;
 

@@ -17,10 +17,6 @@ Tensor with_batch(const Tensor& x, Shape batch) {
 
 }  // namespace
 
-std::optional<std::string> Matmul::attributes() const {
-  return std::string{options.transpose_a ? 't' : 'n', options.transpose_b ? 't' : 'n'};
-}
-
 Specs Matmul::infer(const Specs& inputs) const {
   const Shape &a = inputs[0].shape, &b = inputs[1].shape;
   return {inputs[0].with(a.with(-2, a[options.transpose_a ? -1 : -2]).with(-1, b[options.transpose_b ? -2 : -1]))};

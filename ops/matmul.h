@@ -13,10 +13,10 @@ struct MatmulOptions {
 Tensor matmul(const Tensor& a, const Tensor& b, MatmulOptions options = {});
 
 // Both inputs have the same leading axes.
-struct Matmul final : Primitive {
-  explicit Matmul(MatmulOptions settings) : options(settings) {}
-  std::string name() const override { return "matmul"; }
-  std::optional<std::string> attributes() const override;
+struct Matmul final : NamedPrimitive {
+  explicit Matmul(MatmulOptions given)
+      : NamedPrimitive("matmul", std::string{given.transpose_a ? 't' : 'n', given.transpose_b ? 't' : 'n'}),
+        options(given) {}
   Specs infer(const Specs& inputs) const override;
   Tensors gradient(const Backward& backward) const override;
   int64_t multiply_adds(const Specs& inputs) const override;

@@ -4,7 +4,7 @@
 
 namespace fovea {
 
-std::optional<std::string> MaxPool::attributes() const {
+std::string to_string(PoolOptions options) {
   return fmt::format("kernel {} stride {} padding {}", options.kernel, options.stride, options.padding);
 }
 

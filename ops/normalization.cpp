@@ -4,9 +4,7 @@
 #include <cmath>
 
 #include "fovea/ops/checks.h"
-#include "fovea/ops/pointwise.h"
-#include "fovea/ops/reduce.h"
-#include "fovea/ops/view.h"
+#include "fovea/ops/ops.h"
 
 namespace fovea {
 namespace {
@@ -26,7 +24,7 @@ Specs like_first(const std::string& op, const Specs& inputs) {
 
 Tensor channel_mean(const Tensor& x) { return mean(x, {-1}, KeepAxes::yes); }
 
-Tensor sum_per_channel(const Tensor& x) { return sum(x, leading_axes(x.shape())); }
+Tensor sum_per_channel(const Tensor& x) { return sum(x, axis_range(0, x.rank() - 1)); }
 
 double values_per_channel(const Tensor& x, const Ranks& ranks) {
   return std::round(static_cast<double>(x.shape().with(-1, 1).count()) / ranks.share);
@@ -43,8 +41,6 @@ Standardised standardise_channels(const Tensor& x, double epsilon) {
 }
 
 }  // namespace
-
-std::optional<std::string> LayerNormForward::attributes() const { return fmt::format("{}", epsilon); }
 
 Specs LayerNormForward::infer(const Specs& inputs) const { return like_first(name(), inputs); }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "fovea/ops/all_reduce.h"
-#include "fovea/tensor/primitive.h"
 
 namespace fovea {
 
@@ -25,42 +24,35 @@ Tensor batch_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, con
                   double epsilon = 1e-5);
 
 // Operands: (x, weight, bias).
-struct LayerNormForward final : Primitive {
-  explicit LayerNormForward(double added_to_variance) : epsilon(added_to_variance) {}
-  std::string name() const override { return "layer_norm"; }
-  std::optional<std::string> attributes() const override;
+struct LayerNormForward final : NamedPrimitive {
+  explicit LayerNormForward(double added) : NamedPrimitive("layer_norm", fmt::to_string(added)), epsilon(added) {}
   Specs infer(const Specs& inputs) const override;
   Tensors gradient(const Backward& backward) const override;
   Tensors definition(const Tensors& inputs) const override;
 
-  double epsilon;
+  double epsilon;  // added to the variance
 };
 
 // From (x, weight, the output's gradient) to the gradients of (x, weight, bias).
-struct LayerNormGrad final : Primitive {
-  explicit LayerNormGrad(double added_to_variance) : epsilon(added_to_variance) {}
-  std::string name() const override { return "layer_norm_grad"; }
-  std::optional<std::string> attributes() const override { return LayerNormForward(epsilon).attributes(); }
+struct LayerNormGrad final : NamedPrimitive {
+  explicit LayerNormGrad(double added) : NamedPrimitive("layer_norm_grad", fmt::to_string(added)), epsilon(added) {}
   Specs infer(const Specs& inputs) const override { return {inputs[0], inputs[1], inputs[1]}; }
   Tensors definition(const Tensors& inputs) const override;
 
-  double epsilon;
+  double epsilon;  // added to the variance
 };
 
 // Each channel's mean and biased variance. Both are 0 for an empty batch.
-struct Moments final : Primitive {
-  std::string name() const override { return "moments"; }
-  std::optional<std::string> attributes() const override { return ""; }
+struct Moments final : NamedPrimitive {
+  Moments() : NamedPrimitive("moments") {}
   Specs infer(const Specs& inputs) const override;
   Tensors definition(const Tensors& inputs) const override;
 };
 
 // Operands: (x, weight, bias, mean, 1 / standard deviation). The last two are the batch's own, and the gradient of x
 // includes what flows through them.
-struct BatchNorm final : Primitive {
-  explicit BatchNorm(Ranks job) : ranks(std::move(job)) {}
-  std::string name() const override { return "batch_norm"; }
-  std::optional<std::string> attributes() const override { return ""; }
+struct BatchNorm final : NamedPrimitive {
+  explicit BatchNorm(Ranks job) : NamedPrimitive("batch_norm"), ranks(std::move(job)) {}
   Specs infer(const Specs& inputs) const override;
   Tensors gradient(const Backward& backward) const override;
   Tensors definition(const Tensors& inputs) const override;
@@ -69,9 +61,8 @@ struct BatchNorm final : Primitive {
 };
 
 // x * scale + shift, for each channel.
-struct ChannelAffine final : Primitive {
-  std::string name() const override { return "channel_affine"; }
-  std::optional<std::string> attributes() const override { return ""; }
+struct ChannelAffine final : NamedPrimitive {
+  ChannelAffine() : NamedPrimitive("channel_affine") {}
   Specs infer(const Specs& inputs) const override;
   Tensors definition(const Tensors& inputs) const override;
 };

@@ -29,8 +29,6 @@ Tensor pointwise(std::string_view name, DType dtype, const Tensors& inputs) {
   return apply<Pointwise>(inputs, scalar_function(name), dtype);
 }
 
-Tensor unary(std::string_view name, const Tensor& x) { return pointwise(name, x.dtype(), {x}); }
-
 // Whether the number would change if it took the type of `like`, an integer one.
 bool needs_floating(double number, const Tensor& like) {
   return like.dtype() == DType::int32 && !(number == std::trunc(number) && number >= INT32_MIN && number <= INT32_MAX);
@@ -42,63 +40,41 @@ Tensor as_tensor(const Operand& operand, const Tensor& like) {
   return scalar_like(like, operand.number);
 }
 
-Tensor binary(std::string_view name, const Operand& a, const Operand& b) {
-  const Tensors inputs{as_tensor(a, b.tensor), as_tensor(b, a.tensor)};
-  return pointwise(name, wider(inputs[0].dtype(), inputs[1].dtype()), inputs);
-}
+using B = const Backward&;
 
-// A number is rounded as the values that it is compared with were.
-Tensor compare(std::string_view name, const Operand& a, const Operand& b) {
-  const auto exact = [](const Operand& operand, const Tensor& like) {
-    const bool is_rounded = !operand.tensor.defined() && is_floating(like.dtype());
-    return is_rounded ? full(like.spec().with(Shape{}), operand.number) : as_tensor(operand, like);
-  };
-  return binary(name, exact(a, b.tensor), exact(b, a.tensor));
-}
+Tensors add_gradient(B b) { return {b.grad(), b.grad()}; }
+Tensors multiply_gradient(B b) { return {b.grad() * b.inputs[1], b.grad() * b.inputs[0]}; }
+Tensors subtract_gradient(B b) { return {b.grad(), -b.grad()}; }
+Tensors divide_gradient(B b) { return {b.grad() / b.inputs[1], -b.grad() * b.output() / b.inputs[1]}; }
+Tensors remainder_gradient(B b) { return {b.grad(), -b.grad() * floor_divide(b.inputs[0], b.inputs[1])}; }
+Tensors where_gradient(B b) { return {{}, where(b.inputs[0], b.grad(), 0), where(b.inputs[0], 0, b.grad())}; }
 
 // Where the two are equal, they share the gradient.
-Tensors share_gradient(const Backward& b, const Tensor& first_wins) {
+Tensors share_gradient(B b, const Tensor& first_wins) {
   const Tensor first = b.grad() * (first_wins + 0.5 * equal(b.inputs[0], b.inputs[1]));
   return {first, b.grad() - first};
 }
 
 Tensor normal_density(const Tensor& x) { return exp(-0.5 * x * x) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2); }
 
-Tensors pow_gradient(const Backward& b) {
+Tensors pow_gradient(B b) {
   const Tensor &base = b.inputs[0], &exponent = b.inputs[1];
   return {b.grad() * where(equal(exponent, 0), 0, exponent * pow(base, exponent - 1)),
           b.grad() * where(equal(base, 0), 0, b.output() * log(base))};
 }
 
-Tensors prelu_gradient(const Backward& b) {
+Tensors prelu_gradient(B b) {
   const Tensor positive = b.inputs[0] > 0;
   return {where(positive, b.grad(), b.grad() * b.inputs[1]), where(positive, 0, widen(b.grad()) * b.inputs[0])};
 }
 
-using B = const Backward&;
-
 constexpr ScalarFunction kFunctions[] = {
-    {"add", "a + b", 1,
-     [](B b) {
-       return Tensors{b.grad(), b.grad()};
-     }},
-    {"multiply", "a * b", 1,
-     [](B b) {
-       return Tensors{b.grad() * b.inputs[1], b.grad() * b.inputs[0]};
-     }},
-    {"subtract", "a - b", 1,
-     [](B b) {
-       return Tensors{b.grad(), -b.grad()};
-     }},
-    {"divide", "a / b", 3,
-     [](B b) {
-       return Tensors{b.grad() / b.inputs[1], -b.grad() * b.output() / b.inputs[1]};
-     }},
+    {"add", "a + b", 1, add_gradient},
+    {"multiply", "a * b", 1, multiply_gradient},
+    {"subtract", "a - b", 1, subtract_gradient},
+    {"divide", "a / b", 3, divide_gradient},
     {"floor_divide", "floor(a / b)", 4, nullptr},
-    {"remainder", "fmod(a, b) + (fmod(a, b) != T(0) && (a < T(0)) != (b < T(0)) ? b : T(0))", 30,
-     [](B b) {
-       return Tensors{b.grad(), -b.grad() * floor_divide(b.inputs[0], b.inputs[1])};
-     }},
+    {"remainder", "fmod(a, b) + (fmod(a, b) != T(0) && (a < T(0)) != (b < T(0)) ? b : T(0))", 30, remainder_gradient},
     {"cast", "a", 0, [](B b) { return Tensors{b.grad()}; }},
     {"negate", "-a", 1, [](B b) { return Tensors{-b.grad()}; }},
     {"maximum", "a > b || a != a ? a : b", 1, [](B b) { return share_gradient(b, b.inputs[0] > b.inputs[1]); }},
@@ -108,10 +84,7 @@ constexpr ScalarFunction kFunctions[] = {
     {"less_equal", "T(a <= b)", 1, nullptr},
     {"equal", "T(a == b)", 1, nullptr},
     {"is_finite", "T(a - a == T(0))", 1, nullptr},
-    {"where", "a != T(0) ? b : c", 1,
-     [](B b) {
-       return Tensors{{}, where(b.inputs[0], b.grad(), 0), where(b.inputs[0], 0, b.grad())};
-     }},
+    {"where", "a != T(0) ? b : c", 1, where_gradient},
     {"abs", "fabs(a)", 1, [](B b) { return Tensors{b.grad() * ((b.inputs[0] > 0) - (b.inputs[0] < 0))}; }},
     {"floor", "floor(a)", 1, nullptr},
     {"sqrt", "sqrt(a)", 4, [](B b) { return Tensors{0.5 * b.grad() / b.output()}; }},
@@ -130,7 +103,7 @@ constexpr ScalarFunction kFunctions[] = {
     {"relu", "a < T(0) ? T(0) : a", 1, [](B b) { return Tensors{where(b.inputs[0] > 0, b.grad(), 0)}; }},
     {"prelu", "a > T(0) ? a : a * b", 1, prelu_gradient},
     {"gelu", "T(0.5) * a * (T(1) + erf(a * T(0.7071067811865476)))", 14,
-     [](B b) { return Tensors{b.grad() * unary("gelu_slope", b.inputs[0])}; }},
+     [](B b) { return Tensors{b.grad() * apply_unary("gelu_slope", b.inputs[0])}; }},
     {"gelu_slope",
      "T(0.5) * (T(1) + erf(a * T(0.7071067811865476))) + a * T(0.3989422804014327) * exp(T(-0.5) * a * a)", 24,
      [](B b) { return Tensors{b.grad() * normal_density(b.inputs[0]) * (2 - square(b.inputs[0]))}; }},
@@ -156,8 +129,6 @@ Shape broadcast_shapes(const std::string& op, const Shape& a, const Shape& b) {
   return result;
 }
 
-std::optional<std::string> Pointwise::attributes() const { return to_string(dtype); }
-
 Specs Pointwise::infer(const Specs& inputs) const {
   Shape shape = inputs[0].shape;
   for (const TensorSpec& input : inputs) {
@@ -178,27 +149,25 @@ Tensors Pointwise::gradient(const Backward& backward) const {
   return grads;
 }
 
-Tensor operator+(const Operand& a, const Operand& b) { return binary("add", a, b); }
-Tensor operator-(const Operand& a, const Operand& b) { return binary("subtract", a, b); }
-Tensor operator*(const Operand& a, const Operand& b) { return binary("multiply", a, b); }
-Tensor operator/(const Operand& a, const Operand& b) { return binary("divide", a, b); }
-Tensor operator-(const Tensor& x) { return unary("negate", x); }
-Tensor floor_divide(const Operand& a, const Operand& b) { return binary("floor_divide", a, b); }
-Tensor remainder(const Operand& a, const Operand& b) { return binary("remainder", a, b); }
-Tensor maximum(const Operand& a, const Operand& b) { return binary("maximum", a, b); }
-Tensor minimum(const Operand& a, const Operand& b) { return binary("minimum", a, b); }
-Tensor pow(const Operand& base, const Operand& exponent) { return binary("pow", base, exponent); }
+Tensor apply_unary(std::string_view name, const Tensor& x) { return pointwise(name, x.dtype(), {x}); }
+
+Tensor apply_binary(std::string_view name, const Operand& a, const Operand& b) {
+  const Tensors inputs{as_tensor(a, b.tensor), as_tensor(b, a.tensor)};
+  return pointwise(name, wider(inputs[0].dtype(), inputs[1].dtype()), inputs);
+}
+
+Tensor apply_comparison(std::string_view name, const Operand& a, const Operand& b) {
+  const auto exact = [](const Operand& operand, const Tensor& like) {
+    const bool is_rounded = !operand.tensor.defined() && is_floating(like.dtype());
+    return is_rounded ? full(like.spec().with(Shape{}), operand.number) : as_tensor(operand, like);
+  };
+  return apply_binary(name, exact(a, b.tensor), exact(b, a.tensor));
+}
+
 Tensor clamp(const Tensor& x, const Operand& low, const Operand& high) {
   const Tensor raised = where(x < low, low, x);
   return where(raised > high, high, raised);
 }
-
-Tensor operator<(const Operand& a, const Operand& b) { return compare("less", a, b); }
-Tensor operator<=(const Operand& a, const Operand& b) { return compare("less_equal", a, b); }
-Tensor operator>(const Operand& a, const Operand& b) { return b < a; }
-Tensor operator>=(const Operand& a, const Operand& b) { return b <= a; }
-Tensor equal(const Operand& a, const Operand& b) { return compare("equal", a, b); }
-Tensor is_finite(const Tensor& x) { return unary("is_finite", x); }
 
 Tensor where(const Tensor& condition, const Operand& chosen, const Operand& otherwise) {
   const Tensor& like = chosen.tensor.defined()      ? chosen.tensor
@@ -208,27 +177,8 @@ Tensor where(const Tensor& condition, const Operand& chosen, const Operand& othe
   return pointwise("where", wider(inputs[1].dtype(), inputs[2].dtype()), inputs);
 }
 
-Tensor abs(const Tensor& x) { return unary("abs", x); }
-Tensor floor(const Tensor& x) { return unary("floor", x); }
-Tensor square(const Tensor& x) { return x * x; }
-Tensor sqrt(const Tensor& x) { return unary("sqrt", x); }
-Tensor rsqrt(const Tensor& x) { return unary("rsqrt", x); }
-Tensor exp(const Tensor& x) { return unary("exp", x); }
-Tensor log(const Tensor& x) { return unary("log", x); }
-Tensor log1p(const Tensor& x) { return unary("log1p", x); }
-Tensor sin(const Tensor& x) { return unary("sin", x); }
-Tensor cos(const Tensor& x) { return unary("cos", x); }
-Tensor tanh(const Tensor& x) { return unary("tanh", x); }
-Tensor erf(const Tensor& x) { return unary("erf", x); }
-Tensor sigmoid(const Tensor& x) { return unary("sigmoid", x); }
-Tensor softplus(const Tensor& x) { return unary("softplus", x); }
-Tensor relu(const Tensor& x) { return unary("relu", x); }
 Tensor prelu(const Tensor& x, const Tensor& slope) { return pointwise("prelu", x.dtype(), {x, slope}); }
-Tensor leaky_relu(const Tensor& x, double negative_slope) { return where(x > 0, x, x * negative_slope); }
-Tensor silu(const Tensor& x) { return x * sigmoid(x); }
-Tensor gelu(const Tensor& x) { return unary("gelu", x); }
 
 Tensor cast(const Tensor& x, DType dtype) { return pointwise("cast", dtype, {x}); }
-Tensor widen(const Tensor& x) { return cast(x, accumulation_type(x.dtype())); }
 
 }  // namespace fovea

@@ -18,8 +18,6 @@ Tensor random_keys(const std::vector<uint64_t>& keys, Device device) {
   return Tensor::from_bytes(keys.data(), {{std::ssize(keys), 2}, DType::int32, device});
 }
 
-std::optional<std::string> RandomUniform::attributes() const { return fmt::format("{} draw {}", shape, draw); }
-
 Specs RandomUniform::infer(const Specs& inputs) const {
   const TensorSpec& keys = inputs[0];
   if (keys.dtype != DType::int32 || keys.shape.rank() != 2 || keys.shape[1] != 2) {

@@ -33,10 +33,11 @@ class Random {
 };
 
 // Element j of the n-th equal part of the output is random_uniform(random_bits(key n, draw), j).
-struct RandomUniform final : Primitive {
-  RandomUniform(const Shape& output, uint64_t draw_number) : shape(output), draw(draw_number) {}
-  std::string name() const override { return "random_uniform"; }
-  std::optional<std::string> attributes() const override;
+struct RandomUniform final : NamedPrimitive {
+  RandomUniform(const Shape& output, uint64_t draw_number)
+      : NamedPrimitive("random_uniform", fmt::format("{} draw {}", output, draw_number)),
+        shape(output),
+        draw(draw_number) {}
   Specs infer(const Specs& inputs) const override;
 
   Shape shape;

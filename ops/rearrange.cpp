@@ -3,10 +3,7 @@
 #include <algorithm>
 
 #include "fovea/ops/checks.h"
-#include "fovea/ops/creation.h"
-#include "fovea/ops/indexing.h"
-#include "fovea/ops/pointwise.h"
-#include "fovea/ops/view.h"
+#include "fovea/ops/ops.h"
 
 namespace fovea {
 namespace {

@@ -5,19 +5,10 @@
 #include <utility>
 
 #include "fovea/ops/checks.h"
-#include "fovea/ops/creation.h"
-#include "fovea/ops/pointwise.h"
-#include "fovea/ops/rearrange.h"
-#include "fovea/ops/view.h"
+#include "fovea/ops/ops.h"
 
 namespace fovea {
 namespace {
-
-Axes all_axes(const Tensor& x) {
-  Axes axes;
-  for (int axis = 0; axis < x.rank(); ++axis) axes.push_back(axis);
-  return axes;
-}
 
 Tensor reduce(const char* op, Reduction reduction, const Tensor& x, const Axes& axes, KeepAxes keep) {
   std::array<bool, Shape::kMaxRank> reduced{};
@@ -67,11 +58,7 @@ Tensors Reduce::gradient(const Backward& backward) const {
   return {where(is_maximum, backward.grad() / sum(widen(is_maximum), axes, KeepAxes::yes), 0)};
 }
 
-Tensor sum(const Tensor& x) { return sum(x, all_axes(x)); }
-
 Tensor sum(const Tensor& x, const Axes& axes, KeepAxes keep) { return reduce("sum", Reduction::sum, x, axes, keep); }
-
-Tensor mean(const Tensor& x) { return mean(x, all_axes(x)); }
 
 Tensor mean(const Tensor& x, const Axes& axes, KeepAxes keep) {
   require_arithmetic("mean", x.spec());
@@ -80,11 +67,7 @@ Tensor mean(const Tensor& x, const Axes& axes, KeepAxes keep) {
   return narrowed_like(x, total / count_along(x, axes));
 }
 
-Tensor amax(const Tensor& x) { return amax(x, all_axes(x)); }
-
 Tensor amax(const Tensor& x, const Axes& axes, KeepAxes keep) { return reduce("amax", Reduction::max, x, axes, keep); }
-
-Tensor amin(const Tensor& x) { return amin(x, all_axes(x)); }
 
 Tensor amin(const Tensor& x, const Axes& axes, KeepAxes keep) {
   return 0 - reduce("amin", Reduction::max, -x, axes, keep);  // Negating would turn a minimum of 0 into -0.
@@ -99,8 +82,6 @@ Tensor argmax(const Tensor& x, int axis, KeepAxes keep) {
 }
 
 Tensor argmin(const Tensor& x, int axis, KeepAxes keep) { return argmax(-x, axis, keep); }
-
-Tensor var(const Tensor& x) { return var(x, all_axes(x)); }
 
 Tensor var(const Tensor& x, const Axes& axes, KeepAxes keep, int correction) {
   const Tensor squares = sum(square(x - mean(widen(x), axes, KeepAxes::yes)), axes, keep);

@@ -8,21 +8,21 @@ enum class KeepAxes : bool { no, yes };
 
 // The result has the type of `x`, except that a mean or variance of int32 is float32. bfloat16 is added up in float32.
 // Without axes, all are reduced.
-Tensor sum(const Tensor& x);
 Tensor sum(const Tensor& x, const Axes& axes, KeepAxes keep = KeepAxes::no);
-Tensor mean(const Tensor& x);
+inline Tensor sum(const Tensor& x) { return sum(x, axis_range(0, x.rank())); }
 Tensor mean(const Tensor& x, const Axes& axes, KeepAxes keep = KeepAxes::no);
+inline Tensor mean(const Tensor& x) { return mean(x, axis_range(0, x.rank())); }
 // Ties share the gradient equally.
-Tensor amax(const Tensor& x);
 Tensor amax(const Tensor& x, const Axes& axes, KeepAxes keep = KeepAxes::no);
-Tensor amin(const Tensor& x);
+inline Tensor amax(const Tensor& x) { return amax(x, axis_range(0, x.rank())); }
 Tensor amin(const Tensor& x, const Axes& axes, KeepAxes keep = KeepAxes::no);
+inline Tensor amin(const Tensor& x) { return amin(x, axis_range(0, x.rank())); }
 // The int32 position of the first maximum or minimum. A NaN counts as one.
 Tensor argmax(const Tensor& x, int axis, KeepAxes keep = KeepAxes::no);
 Tensor argmin(const Tensor& x, int axis, KeepAxes keep = KeepAxes::no);
 // The sum of squared differences from the mean, divided by the count less `correction`.
-Tensor var(const Tensor& x);
 Tensor var(const Tensor& x, const Axes& axes, KeepAxes keep = KeepAxes::no, int correction = 1);
+inline Tensor var(const Tensor& x) { return var(x, axis_range(0, x.rank())); }
 // log(sum(exp(x))), without overflow.
 Tensor logsumexp(const Tensor& x, const Axes& axes, KeepAxes keep = KeepAxes::no);
 
@@ -37,10 +37,11 @@ Tensor sum_to(const Tensor& x, const Shape& shape);
 enum class Reduction { sum, max };
 
 // Reduced axes stay, with size 1.
-struct Reduce final : Primitive {
-  Reduce(Reduction kind, const Axes& ascending_axes) : reduction(kind), axes(ascending_axes) {}
-  std::string name() const override { return reduction == Reduction::sum ? "sum" : "amax"; }
-  std::optional<std::string> attributes() const override { return to_string(axes); }
+struct Reduce final : NamedPrimitive {
+  Reduce(Reduction kind, const Axes& ascending)
+      : NamedPrimitive(kind == Reduction::sum ? "sum" : "amax", to_string(ascending)),
+        reduction(kind),
+        axes(ascending) {}
   Specs infer(const Specs& inputs) const override;
   Tensors gradient(const Backward& backward) const override;
 
@@ -49,10 +50,9 @@ struct Reduce final : Primitive {
 };
 
 // Softmax, or its logarithm, of float32 or float64. It runs by its definition, as fused loops.
-struct Softmax final : Primitive {
-  Softmax(int along, bool is_logarithm) : axis(along), logarithm(is_logarithm) {}
-  std::string name() const override { return logarithm ? "log_softmax" : "softmax"; }
-  std::optional<std::string> attributes() const override { return std::to_string(axis); }
+struct Softmax final : NamedPrimitive {
+  Softmax(int along, bool is_log)
+      : NamedPrimitive(is_log ? "log_softmax" : "softmax", std::to_string(along)), axis(along), logarithm(is_log) {}
   Specs infer(const Specs& inputs) const override { return inputs; }
   Tensors gradient(const Backward& backward) const override;
   Tensors definition(const Tensors& inputs) const override;

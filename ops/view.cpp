@@ -1,11 +1,10 @@
 #include "fovea/ops/view.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "fovea/ops/checks.h"
-#include "fovea/ops/pointwise.h"
-#include "fovea/ops/rearrange.h"
-#include "fovea/ops/reduce.h"
+#include "fovea/ops/ops.h"
 
 namespace fovea {
 
@@ -76,49 +75,46 @@ Tensor permute(const Tensor& x, const Axes& order) {
 }
 
 Tensor transpose(const Tensor& x, int first, int second) {
-  Axes order;
-  for (int axis = 0; axis < x.rank(); ++axis) order.push_back(axis);
+  Axes order = axis_range(0, x.rank());
   std::swap(order[checked_axis("transpose", x.shape(), first)], order[checked_axis("transpose", x.shape(), second)]);
   return permute(x, order);
 }
 
+Slice::Slice(int along, int64_t first, int64_t past_last, int64_t distance)
+    : StridedView(distance < 0 ? "flip" : "slice", to_string(Shape{along, first, past_last, distance})),
+      axis(along),
+      start(first),
+      stop(past_last),
+      step(distance) {}
+
 StridedLayout Slice::layout(const Shape& input) const {
-  if (start < 0 || start > stop || stop > input[axis]) {
-    fail("slice: {} to {} is not within axis {} of {}", start, stop, axis, input);
-  }
   const Strides strides = contiguous_strides(input);
-  return {input.with(axis, stop - start), strides, start * strides[axis]};
+  return {input.with(axis, ceil_div(stop - start, std::abs(step))), strides.with(axis, strides[axis] * step),
+          (step < 0 ? stop - 1 : start) * strides[axis]};
 }
 
 Tensors Slice::gradient(const Backward& backward) const {
-  return {pad(backward.grad(), axis, start, backward.inputs[0].size(axis) - stop)};
-}
-
-StridedLayout SteppedSlice::layout(const Shape& input) const {
-  const Strides strides = contiguous_strides(input);
-  return {input.with(axis, count), strides.with(axis, strides[axis] * step), start * strides[axis]};
-}
-
-Tensors SteppedSlice::gradient(const Backward& backward) const {
-  if (step < 0) return {flip(backward.grad(), axis)};
-  // Zeros go after each element, and then around them all.
-  const Tensor spaced = flatten(pad(unsqueeze(backward.grad(), axis + 1), axis + 1, 0, step - 1), axis, axis + 1);
-  const int64_t span = (count - 1) * step + 1;
-  return {pad(slice(spaced, axis, 0, span), axis, start, backward.inputs[0].size(axis) - start - span)};
+  Tensor g = backward.grad();
+  if (step < 0) return {flip(g, axis)};
+  if (step > 1) {  // Zeros go between the elements.
+    const Tensor spaced = flatten(pad(unsqueeze(g, axis + 1), axis + 1, 0, step - 1), axis, axis + 1);
+    g = slice(spaced, axis, 0, stop - start);
+  }
+  return {pad(g, axis, start, backward.inputs[0].size(axis) - stop)};
 }
 
 Tensor slice(const Tensor& x, int axis, int64_t start, int64_t stop, int64_t step) {
   axis = checked_axis("slice", x.shape(), axis);
   if (step < 1) fail("slice: the step must be positive, not {}; `flip` reverses an axis", step);
-  Tensor whole = apply<Slice>({x}, axis, start, stop);
-  if (step == 1 || start == stop) return whole;
-  step = std::min(step, stop - start);
-  return apply<SteppedSlice>({x}, axis, start, ceil_div(stop - start, step), step);
+  if (start < 0 || start > stop || stop > x.size(axis)) {
+    fail("slice: {} to {} is not within axis {} of {}", start, stop, axis, x.shape());
+  }
+  return apply<Slice>({x}, axis, start, stop, std::clamp<int64_t>(stop - start, 1, step));
 }
 
 Tensor flip(const Tensor& x, int axis) {
   axis = checked_axis("flip", x.shape(), axis);
-  return apply<SteppedSlice>({x}, axis, x.size(axis) - 1, x.size(axis), -1);
+  return apply<Slice>({x}, axis, 0, x.size(axis), -1);
 }
 
 Tensors split(const Tensor& x, int axis, int parts) {

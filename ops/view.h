@@ -25,10 +25,8 @@ Tensor concat(const Tensors& parts, int axis);
 Tensor stack(const Tensors& parts, int axis);
 
 // Takes no step in a program: the output shares the input's memory.
-struct Reshape final : Primitive {
-  explicit Reshape(const Shape& result) : shape(result) {}
-  std::string name() const override { return "reshape"; }
-  std::optional<std::string> attributes() const override { return to_string(shape); }
+struct Reshape final : NamedPrimitive {
+  explicit Reshape(const Shape& result) : NamedPrimitive("reshape", to_string(result)), shape(result) {}
   Specs infer(const Specs& inputs) const override;
   Tensors gradient(const Backward& backward) const override;
 
@@ -44,59 +42,40 @@ struct StridedLayout {
 StridedLayout broadcast_layout(const StridedLayout& layout, const Shape& shape);
 
 // Needs no kernel: fusion turns it into a strided load.
-struct StridedView : Primitive {
+struct StridedView : NamedPrimitive {
+  using NamedPrimitive::NamedPrimitive;
   virtual StridedLayout layout(const Shape& input) const = 0;
   Specs infer(const Specs& inputs) const final { return {inputs[0].with(layout(inputs[0].shape).shape)}; }
 };
 
 struct Permute final : StridedView {
-  explicit Permute(const Axes& axes) : order(axes) {}
-  std::string name() const override { return "permute"; }
-  std::optional<std::string> attributes() const override { return to_string(order); }
+  explicit Permute(const Axes& axes) : StridedView("permute", to_string(axes)), order(axes) {}
   StridedLayout layout(const Shape& input) const override;
   Tensors gradient(const Backward& backward) const override;
 
   Axes order;
 };
 
+// Every `step`-th element from `start` up to `stop`. A flip is the whole axis with a step of -1.
 struct Slice final : StridedView {
-  Slice(int along, int64_t first, int64_t past_last) : axis(along), start(first), stop(past_last) {}
-  std::string name() const override { return "slice"; }
-  std::optional<std::string> attributes() const override { return to_string(Shape{axis, start, stop}); }
+  Slice(int along, int64_t first, int64_t past_last, int64_t distance);
   StridedLayout layout(const Shape& input) const override;
   Tensors gradient(const Backward& backward) const override;
 
   int axis;
-  int64_t start, stop;
-};
-
-// `count` elements that lie `step` apart. A flip is the whole axis with a step of -1.
-struct SteppedSlice final : StridedView {
-  SteppedSlice(int along, int64_t first, int64_t elements, int64_t distance)
-      : axis(along), start(first), count(elements), step(distance) {}
-  std::string name() const override { return step < 0 ? "flip" : "stepped_slice"; }
-  std::optional<std::string> attributes() const override { return to_string(Shape{axis, start, count, step}); }
-  StridedLayout layout(const Shape& input) const override;
-  Tensors gradient(const Backward& backward) const override;
-
-  int axis;
-  int64_t start, count, step;
+  int64_t start, stop, step;
 };
 
 struct Broadcast final : StridedView {
-  explicit Broadcast(const Shape& result) : shape(result) {}
-  std::string name() const override { return "broadcast_to"; }
-  std::optional<std::string> attributes() const override { return to_string(shape); }
+  explicit Broadcast(const Shape& result) : StridedView("broadcast_to", to_string(result)), shape(result) {}
   StridedLayout layout(const Shape& input) const override;
   Tensors gradient(const Backward& backward) const override;
 
   Shape shape;
 };
 
-struct Concat final : Primitive {
-  explicit Concat(int along) : axis(along) {}
-  std::string name() const override { return "concat"; }
-  std::optional<std::string> attributes() const override { return std::to_string(axis); }
+struct Concat final : NamedPrimitive {
+  explicit Concat(int along) : NamedPrimitive("concat", std::to_string(along)), axis(along) {}
   Specs infer(const Specs& inputs) const override;
   Tensors gradient(const Backward& backward) const override;
 

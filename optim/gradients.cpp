@@ -17,9 +17,7 @@ Tensor gradient_norm(const Tensors& gradients) {
 
 Tensors clip_gradients(const Tensors& gradients, double max_norm) {
   const Tensor scale = minimum(max_norm / (gradient_norm(gradients) + 1e-6), 1);
-  Tensors clipped;
-  for (const Tensor& gradient : gradients) clipped.push_back(cast(gradient * scale, gradient.dtype()));
-  return clipped;
+  return mapped(gradients, [&](const Tensor& gradient) { return cast(gradient * scale, gradient.dtype()); });
 }
 
 Tensor all_finite(const Tensor& loss, const Tensors& gradients) { return is_finite(loss + gradient_norm(gradients)); }
@@ -41,18 +39,10 @@ void GradientAccumulator::add(const Tensors& gradients) {
 }
 
 Tensors GradientAccumulator::take() {
-  Tensors means, cleared;
-  for (const NamedTensor& total : sums_) means.push_back(total.tensor / count_);
+  Tensors means = mapped(sums_, [&](const NamedTensor& total) { return total.tensor / count_; });
   const Tensors targets = tensors_of(state());
-  for (const Tensor& target : targets) cleared.push_back(zeros_like(target));
-  assign(targets, cleared);
+  assign(targets, mapped(targets, zeros_like));
   return means;
-}
-
-NamedTensors GradientAccumulator::state() const {
-  NamedTensors state = sums_;
-  state.push_back({"count", count_});
-  return state;
 }
 
 }  // namespace fovea

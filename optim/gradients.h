@@ -23,7 +23,7 @@ class GradientAccumulator {
   // The mean of what was added since the last call; NaN if nothing was.
   Tensors take();
 
-  NamedTensors state() const;
+  NamedTensors state() const { return chained(sums_, {{"count", count_}}); }
 
  private:
   NamedTensors sums_;

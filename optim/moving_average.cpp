@@ -26,10 +26,4 @@ void MovingAverage::update() {
   assign(tensors_of(state()), values);
 }
 
-NamedTensors MovingAverage::state() const {
-  NamedTensors state = averages_;
-  state.push_back({"updates", updates_});
-  return state;
-}
-
 }  // namespace fovea

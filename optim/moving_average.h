@@ -17,7 +17,7 @@ class MovingAverage {
   // Under the followed tensors' names.
   const NamedTensors& averages() const { return averages_; }
   // For checkpoints: the averages and the count of updates.
-  NamedTensors state() const;
+  NamedTensors state() const { return chained(averages_, {{"updates", updates_}}); }
 
  private:
   Tensors followed_;

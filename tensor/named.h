@@ -13,11 +13,7 @@ struct NamedTensor {
 };
 using NamedTensors = std::vector<NamedTensor>;
 
-inline Tensors tensors_of(const NamedTensors& named) {
-  Tensors tensors;
-  for (const NamedTensor& item : named) tensors.push_back(item.tensor);
-  return tensors;
-}
+inline Tensors tensors_of(const NamedTensors& named) { return mapped(named, &NamedTensor::tensor); }
 
 inline NamedTensors with_prefix(const std::string& prefix, NamedTensors named) {
   for (NamedTensor& item : named) item.name.insert(0, prefix);

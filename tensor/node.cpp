@@ -56,16 +56,8 @@ std::vector<Value> Node::output_values() {
 }
 
 Tensors Node::output_tensors() {
-  Tensors tensors;
-  for (size_t index = 0; index < outputs.size(); ++index) tensors.emplace_back(output(index));
-  return tensors;
-}
-
-Specs Node::input_specs() const {
-  Specs specs;
-  specs.reserve(inputs.size());
-  for (const Value& input : inputs) specs.push_back(input.spec());
-  return specs;
+  const std::vector<Value> values = output_values();
+  return {values.begin(), values.end()};
 }
 
 const TensorSpec& Value::spec() const { return node->outputs[output]; }
@@ -77,17 +69,14 @@ Tensor make_leaf(const TensorSpec& spec, std::shared_ptr<Buffer> buffer) {
 }
 
 static std::shared_ptr<Node> make_node(PrimitivePtr primitive, const Tensors& inputs) {
-  std::vector<Value> values;
-  values.reserve(inputs.size());
-  for (const Tensor& input : inputs) {
-    if (!input.defined()) fail("{}: input {} is an undefined tensor", primitive->name(), values.size());
-    if (input.device() != inputs[0].device()) {
-      fail("{}: inputs are on {} and on {}", primitive->name(), inputs[0].device(), input.device());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i].defined()) fail("{}: input {} is an undefined tensor", primitive->name(), i);
+    if (inputs[i].device() != inputs[0].device()) {
+      fail("{}: inputs are on {} and on {}", primitive->name(), inputs[0].device(), inputs[i].device());
     }
-    values.push_back(input.value());
   }
   Specs outputs = primitive->infer(specs_of(inputs));
-  return std::make_shared<Node>(std::move(primitive), std::move(values), std::move(outputs));
+  return std::make_shared<Node>(std::move(primitive), mapped(inputs, &Tensor::value), std::move(outputs));
 }
 
 Tensors apply_all(PrimitivePtr primitive, const Tensors& inputs) {
@@ -130,11 +119,10 @@ Buffer& Storage::overwrite(const Tensor& tensor) {
     std::shared_ptr<Buffer>& old = value.node->buffers[value.output];
     const Tensor leaf = make_leaf(spec, old);
     if (shared) {
-      auto copy = allocate(spec.device, spec.bytes());
-      copy->copy_from(*old);
-      old = std::move(copy);
-      std::vector<std::weak_ptr<Node>>& earlier = leaf.value().node->earlier_values =
-          std::move(value.node->earlier_values);
+      old = allocate(spec.device, spec.bytes());
+      old->copy_from(*Storage::of(leaf));
+      std::vector<std::weak_ptr<Node>>& earlier = leaf.value().node->earlier_values;
+      earlier = std::move(value.node->earlier_values);
       std::erase_if(earlier, [](const auto& node) { return node.expired(); });
       earlier.push_back(value.node);
     }

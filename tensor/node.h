@@ -29,7 +29,7 @@ struct Node : std::enable_shared_from_this<Node> {
   Tensors input_tensors() const { return {inputs.begin(), inputs.end()}; }
   Tensors output_tensors();
   std::vector<Value> output_values();
-  Specs input_specs() const;
+  Specs input_specs() const { return mapped(inputs, &Value::spec); }
   bool evaluated() const { return !buffers.empty(); }
 
   PrimitivePtr primitive;  // null in a leaf: stored data, or a placeholder while tracing

@@ -89,6 +89,17 @@ class Primitive {
 };
 using PrimitivePtr = std::shared_ptr<const Primitive>;
 
+// A primitive that is given its name and its attributes when it is made.
+struct NamedPrimitive : Primitive {
+  explicit NamedPrimitive(std::string op, std::optional<std::string> details = "")
+      : label(std::move(op)), settings(std::move(details)) {}
+  std::string name() const final { return label; }
+  std::optional<std::string> attributes() const final { return settings; }
+
+  std::string label;
+  std::optional<std::string> settings;
+};
+
 // Adds a node to the graph.
 Tensors apply_all(PrimitivePtr primitive, const Tensors& inputs);
 Tensor apply_one(PrimitivePtr primitive, const Tensors& inputs);

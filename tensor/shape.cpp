@@ -1,12 +1,13 @@
 #include "fovea/tensor/shape.h"
 
+#include <fmt/ranges.h>
+
+#include <functional>
+#include <numeric>
+
 namespace fovea {
 
-int64_t Shape::count() const {
-  int64_t product = 1;
-  for (const int64_t size : *this) product *= size;
-  return product;
-}
+int64_t Shape::count() const { return std::accumulate(begin(), end(), int64_t{1}, std::multiplies<>()); }
 
 Shape Shape::with(int64_t index, int64_t size) const {
   Shape changed = *this;
@@ -31,13 +32,12 @@ Strides contiguous_strides(const Shape& shape) {
   return strides;
 }
 
-std::string to_string(const Shape& shape) {
-  std::string text = "[";
-  for (const int64_t size : shape) {
-    if (text.size() > 1) text += ", ";
-    text += std::to_string(size);
-  }
-  return text += ']';
+Axes axis_range(int first, int end) {
+  Axes axes;
+  for (int axis = first; axis < end; ++axis) axes.push_back(axis);
+  return axes;
 }
+
+std::string to_string(const Shape& shape) { return fmt::format("[{}]", fmt::join(shape.begin(), shape.end(), ", ")); }
 
 }  // namespace fovea

@@ -50,6 +50,8 @@ using Strides = Shape;  // in elements
 
 constexpr int64_t ceil_div(int64_t count, int64_t each) { return (count + each - 1) / each; }
 
+// The axes from `first` up to but not including `end`.
+Axes axis_range(int first, int end);
 Strides contiguous_strides(const Shape& shape);
 std::string to_string(const Shape& shape);
 

@@ -86,13 +86,6 @@ Tensor Tensor::to(Device device) const {
   return from_bytes(bytes.data(), {shape(), dtype(), device});
 }
 
-Specs specs_of(const Tensors& tensors) {
-  Specs specs;
-  specs.reserve(tensors.size());
-  for (const Tensor& tensor : tensors) specs.push_back(tensor.spec());
-  return specs;
-}
-
 std::string to_string(DType dtype) {
   static constexpr std::array kNames{"float32", "bfloat16", "float64", "uint8", "int32"};
   return kNames[static_cast<size_t>(dtype)];

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "fovea/base/lists.h"
 #include "fovea/tensor/device.h"
 #include "fovea/tensor/dtype.h"
 #include "fovea/tensor/shape.h"
@@ -91,7 +92,7 @@ class Tensor {
 };
 using Tensors = std::vector<Tensor>;
 
-Specs specs_of(const Tensors& tensors);
+inline Specs specs_of(const Tensors& tensors) { return mapped(tensors, &Tensor::spec); }
 
 // Computes the tensors together, sharing common work. Defined in runtime/.
 void evaluate(const Tensors& tensors);

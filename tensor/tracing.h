@@ -10,8 +10,8 @@
 
 namespace fovea {
 
-// What a function depends on besides its arguments. Tensors, ops and layers note it while `compile` traces the
-// function.
+// What a function depends on besides its arguments, and what it assigns. Tensors, ops and layers note it here while
+// `compile` traces the function.
 struct Tracing {
   // Is given the number of earlier calls.
   using Supplier = std::function<Tensor(uint64_t call)>;
@@ -33,6 +33,10 @@ struct Tracing {
   std::unordered_set<std::shared_ptr<bool>> rebound;
   // The trace serves only the calls for which all of these hold, such as those in training mode.
   std::vector<std::function<bool()>> assumptions;
+
+  Tensors targets;                             // of `assign`, which takes effect when the call ends
+  std::unordered_map<Value, Tensor> assigned;  // the new value of each
+  Tensor condition;                            // from `commit_only_if`, if that was called
 };
 
 // Null unless this thread is tracing a function.

@@ -10,6 +10,7 @@
 #include "fovea/compiler/assign.h"
 #include "fovea/compiler/compile.h"
 #include "fovea/nn/layers.h"
+#include "fovea/nn/losses.h"
 #include "fovea/ops/ops.h"
 #include "fovea/tensor/node.h"
 #include "tests/support/random_tensors.h"
@@ -32,6 +33,22 @@ TEST_CASE("grad passes through compiled calls, to their arguments and to what th
   const Tensors results = pair(y), gradients = grad(results[0] + results[1], {y, weight});
   CHECK(gradients[0].item() == 6);
   CHECK(gradients[1].item() == 3 + 8 * 5);
+}
+
+TEST_CASE("grad passes through a compiled cross-entropy") {
+  auto loss = compile([](const Tensor& logits, const Tensor& labels) { return cross_entropy(logits, labels); });
+  const Tensor logits = zeros({1, 4}), labels = Tensor::from<int32_t>({2}, {1});
+  const std::vector<float> gradient = grad(loss(logits, labels), {logits})[0].to_vector();
+  for (int i = 0; i < 4; ++i) CHECK(gradient[i] == doctest::Approx(i == 2 ? -0.75 : 0.25));
+}
+
+TEST_CASE("grad through a compiled call uses the value that an argument had, though the call assigned it") {
+  const Tensor state = number(3), x = number(2);
+  auto step = compile([&](const Tensor& old, const Tensor& in) { return assign(state, old + 1), old * in; });
+  const Tensor result = step(state, x);
+  CHECK(state.item() == 4);
+  CHECK(grad(result, {x})[0].item() == 3);
+  CHECK_THROWS_WITH(grad(result, {state}), Contains("assigned after"));
 }
 
 TEST_CASE("grad through a compiled call sees that call's random numbers") {

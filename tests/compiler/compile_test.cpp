@@ -135,6 +135,14 @@ TEST_CASE("the arena is reused") {
   CHECK(to_graphviz(chain.program({input})).find("s18 -> s19") != std::string::npos);
 }
 
+TEST_CASE("a module's path stays text in a Graphviz label") {
+  auto labelled = compile([](const Tensor& x) {
+    const Scope scope(R"(a"b\c)");
+    return -x;
+  });
+  CHECK(to_graphviz(labelled.program({TensorSpec{{2}}})).find(R"( [2]\na\"b\\c"];)") != std::string::npos);
+}
+
 TEST_CASE("a convolution takes in its batch norm, residual and activation") {
   Chooser choose(3);
   const Tensor weight = choose.tensor({8, 3, 3, 8}), gain = choose.tensor({8});

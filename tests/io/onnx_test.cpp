@@ -191,6 +191,7 @@ TEST_CASE("what would fix the batch size is refused") {
   CHECK_THROWS_WITH(exported([](const Tensor& x) { return slice(x, 0, 1, x.size(0)); }, {3}),
                     Contains("cuts the batch"));
   CHECK_THROWS_WITH(exported([](const Tensor& x) { return x + arange(x.size(0)); }, {}), Contains("the batch's size"));
+  CHECK_THROWS_WITH(exported([](const Tensor& x) { return x / x.size(0); }, {3}), Contains("the size of the batch"));
 }
 
 }  // namespace

@@ -156,5 +156,11 @@ TEST_CASE("an outlier does not spoil batch norm's variance, wherever it lies") {
   for (const int64_t row : {0, 4096, 32767}) CHECK(variance_error_with_outlier(32768, row, Device::cpu()) < 2e-5);
 }
 
+TEST_CASE("flips and stepped slices are not taken for plain slices") {
+  const Tensor x = arange(4);
+  CHECK(flip(x, 0).to_vector() == std::vector<float>{3, 2, 1, 0});
+  CHECK(concat({slice(x, 0, 0, 2, 2), slice(x, 0, 2, 4, 2)}, 0).to_vector() == std::vector<float>{0, 2});
+}
+
 }  // namespace
 }  // namespace fovea::testing

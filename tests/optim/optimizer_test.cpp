@@ -6,6 +6,7 @@
 
 #include "fovea/compiler/assign.h"
 #include "fovea/compiler/compile.h"
+#include "fovea/io/state.h"
 #include "fovea/ops/ops.h"
 #include "fovea/optim/gradients.h"
 #include "fovea/optim/moving_average.h"
