@@ -22,7 +22,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "bench" / "twin"))
-from networks import NETWORKS, Contrast  # noqa: E402
+from networks import NETWORKS, Contrast, boundary  # noqa: E402
 from recipe import augment  # noqa: E402
 
 Results = Iterator[tuple[str, Tensor]]
@@ -226,12 +226,19 @@ def augmentation() -> Results:
     yield "augmented_mask", last(mask)
 
 
+def projections(seed: int, gradient: Tensor) -> Tensor:
+    """A gradient's norm, and then its products with three random vectors whose elements have variance 1."""
+    values = (last(gradient) if gradient.ndim == 4 else gradient).flatten()
+    return torch.cat([values.norm()[None], noise(seed, [3, len(values)], -(3**0.5), 3**0.5) @ values])
+
+
 def networks() -> Results:
     """As tests/models/twin_test.cpp runs them: tensor n, in the order of their names, is noise of seed n."""
     cases: dict[str, tuple[str, dict[str, Any]]] = {
         "pasnet": ("pasnet", {"backbone": "pvt_v2_b0", "drop_path": 0}),
         "pasnet_baseline": ("pasnet", {"backbone": "vgg16", "asfm": False, "srm": False, "dlrb": False}),
         "paanet": ("paanet", {"backbone": "resnet18"}),
+        "paanet_dinov2": ("paanet", {"backbone": "dinov2_small", "order": 1, "frozen": False}),
     }
     image, mask = first(noise(1, [2, 64, 64, 3])), first(noise(2, [2, 64, 64, 1], 0, 1))
     for name, (network, options) in cases.items():
@@ -243,17 +250,19 @@ def networks() -> Results:
             x.copy_(noise(seed, x.shape, centre - bound, centre + bound))
         for i, logits in enumerate(net.eval()(image)):
             yield f"{name}/logits/{i}", logits
-        loss = net.loss(net.train()(image), mask)
+        maps = net.train()(image)
+        loss = sum(boundary(side, mask) for side in maps) if name == "paanet_dinov2" else net.loss(maps, mask)
         loss.backward()
         yield f"{name}/loss", loss
-        norms = [p.grad.norm() for _, p in sorted(net.named_parameters()) if p.requires_grad]
-        yield f"{name}/gradient_norms", torch.stack(norms)
+        gradients = [p.grad for _, p in sorted(net.named_parameters()) if p.requires_grad]
+        yield f"{name}/projections", torch.stack([projections(seed, g) for seed, g in enumerate(gradients)])
 
 
 def main() -> None:
     results = [*op_table(sys.argv[1]), *optimisers(), *augmentation(), *networks()]
     assert len(dict(results)) == len(results), "two cases have one name"
-    save_file({name: summary(x) for name, x in results}, Path(__file__).with_name("values.safetensors"))
+    stored = {name: x if name.endswith("/projections") else summary(x) for name, x in results}
+    save_file(stored, Path(__file__).with_name("values.safetensors"))
 
 
 if __name__ == "__main__":

@@ -32,14 +32,17 @@ double relative_error(const Tensor& got, const Tensor& expected, double floor) {
   return largest_error(got.to_vector<double>(), expected.to_vector<double>(), floor);
 }
 
-double error_against_pytorch(const Tensor& got, const std::string& name) {
-  constexpr size_t kSamples = 24;
+std::vector<double> pytorch_values(const std::string& name) {
   static const Safetensors kFile = read_safetensors(FOVEA_TESTS_DIR "/pytorch/values.safetensors");
   if (!kFile.tensors.contains(name)) fail("no values are stored for {}: run tests/pytorch/make_values.py", name);
   const StoredTensor& stored = kFile.tensors.at(name);
-  std::vector<double> expected(stored.shape.count());
-  std::memcpy(expected.data(), stored.bytes.data(), stored.bytes.size());
+  std::vector<double> values(stored.shape.count());
+  std::memcpy(values.data(), stored.bytes.data(), stored.bytes.size());
+  return values;
+}
 
+double error_against_pytorch(const Tensor& got, const std::string& name) {
+  constexpr size_t kSamples = 24;
   // Evenly spaced elements, then a sum with uneven weights, through which every element and its place counts.
   const std::vector<double> values = got.to_vector<double>();
   const size_t count = values.size(), samples = std::min(count, kSamples);
@@ -48,7 +51,7 @@ double error_against_pytorch(const Tensor& got, const std::string& name) {
   double total = 0;
   for (size_t i = 0; i < count; ++i) total += values[i] * std::cos(static_cast<double>(i));
   summary.push_back(total / std::sqrt(static_cast<double>(count + 1)));
-  return largest_error(summary, expected, 1e-3);
+  return largest_error(summary, pytorch_values(name), 1e-3);
 }
 
 }  // namespace fovea::testing

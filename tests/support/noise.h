@@ -16,4 +16,7 @@ double relative_error(const Tensor& got, const Tensor& expected, double floor = 
 // The same against what PyTorch gave, of which tests/pytorch/values.safetensors keeps the sum and some elements.
 double error_against_pytorch(const Tensor& got, const std::string& name);
 
+// What tests/pytorch/make_values.py stored under that name.
+std::vector<double> pytorch_values(const std::string& name);
+
 }  // namespace fovea::testing
