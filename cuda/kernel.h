@@ -13,7 +13,7 @@ struct Kernel {
   // The file in kernels/ that the source includes. Empty in a user's kernel.
   std::string family;
 
-  auto operator<=>(const Kernel&) const = default;
+  auto operator<=>(const Kernel&) const = default;  // NOLINT(modernize-use-nullptr): clang-tidy 14 misreads it
 };
 
 // What a kernel's source may include. The build embeds them.
