@@ -18,7 +18,7 @@ using Comparison = std::vector<const Evaluation*>;
 std::vector<Comparison> by_data_set(std::span<const Evaluation> evaluations);
 
 // Precision against recall, F and E against the threshold, ROC, and Sm against MAE. Their files have these names.
-constexpr std::array kPlotNames = {"pr", "f", "e", "roc", "sm-mae"};
+inline constexpr std::array kPlotNames = {"pr", "f", "e", "roc", "sm-mae"};
 std::vector<Plot> comparison_plots(const Comparison& methods);
 
 // Each note once, although those about a data set come with every method.
