@@ -1,11 +1,21 @@
 #include "fovea/apps/command.h"
 #include "fovea/apps/mains.h"
+#include "fovea/base/file.h"
 #include "fovea/base/text.h"
 #include "fovea/inference/compact_model.h"
 #include "fovea/inference/model_check.h"
 #include "fovea/models/export.h"
 
 namespace fovea {
+namespace {
+
+// An ONNX file starts with two bytes of version, and then its producer's name as field 2.
+bool is_own_onnx(const std::filesystem::path& path) {
+  const MappedFile file(path);
+  return file.bytes().empty() || file.bytes().substr(0, 9).ends_with("\x12\5fovea");
+}
+
+}  // namespace
 
 int export_main(int argc, char** argv) {
   std::filesystem::path weights = kReadyModel, out;
@@ -31,8 +41,10 @@ int export_main(int argc, char** argv) {
       throw UsageError("--out must end in .onnx or .safetensors, so that it never replaces other work");
     }
     if (compact && logits) throw UsageError("--logits is for an .onnx file");
-    if (compact && std::filesystem::exists(out) && !is_compact(read_safetensors(out))) {
-      fail("{} holds other weights than a compact model, so it is not replaced", out.string());
+    // An earlier ONNX export can be made again from its weights. A weights file may be the only copy.
+    if (std::filesystem::exists(out) && (compact || !is_own_onnx(out))) {
+      fail("{} holds {}, so it is not replaced: delete it, or give another --out", out.string(),
+           compact ? "weights" : "a model that Fovea did not export");
     }
     // A whole model needs no backbone to load. There the flag says which backbone the compact file is to name.
     apply_assignments(load.settings(), flags);

@@ -25,8 +25,17 @@ FileIdentity identity_of(const fs::path& path) {
   return std::pair{status.st_dev, status.st_ino};
 }
 
+// An unreadable file counts as a photo, so that it is reported as one.
+bool is_earlier_map(const fs::path& path) try {
+  const Stamp stamp = read_stamp(path).value_or(Stamp());
+  return !stamp.is_cut_out && !stamp.source.empty();
+} catch (const Error&) {
+  return false;
+}
+
 // Adds the photos in and below a folder, each with its path from the top folder as its stem. Folders in `avoided` are
-// left out: the output folder, and those above this one, to which a link may lead back.
+// left out: the output folder, and those above this one, to which a link may lead back. So are the maps
+// that an earlier command wrote into a subfolder.
 void find_photos(const fs::path& folder, const fs::path& from_top, std::set<FileIdentity> avoided,
                  std::vector<ImageFile>& photos, std::vector<std::string>& passed_over) {
   avoided.insert(identity_of(folder));
@@ -39,7 +48,7 @@ void find_photos(const fs::path& folder, const fs::path& from_top, std::set<File
       if (hidden || avoided.contains(identity_of(path))) continue;
       find_photos(path, from_top / path.filename(), avoided, photos, passed_over);
     } else if (!hidden && has_image_extension(path)) {
-      photos.push_back({from_top / path.stem(), path});
+      if (from_top.empty() || !is_earlier_map(path)) photos.push_back({from_top / path.stem(), path});
     } else {
       passed_over.push_back(path);
     }

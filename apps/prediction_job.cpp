@@ -46,7 +46,7 @@ PredictionJob::PredictionJob(const PredictOptions& options, const Assignments& m
   if (std::count(options.inputs.begin(), options.inputs.end(), kStandardStream) > 0) piped_ = read_standard_input();
 
   const fs::path model = locate_model(options.weights);
-  std::string flags = fmt::format("{} {}", options.crop, options.margin);
+  std::string flags = fmt::format("{} {} {}", options.crop, options.margin, options.compute.precision);
   for (const auto& [name, values] : model_flags) flags += name + values.at(0);
   recipe_ = checksum(checksum(recipe_, MappedFile(model).bytes()), flags);
   if (options.features.empty() && options.out != kStandardStream) {

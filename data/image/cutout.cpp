@@ -43,6 +43,17 @@ Box widened(const Box& box, double across, double down, int width, int height) {
   return {left, top, right - left, bottom - top};
 }
 
+// `front` has alpha, and `back` is RGB of the same size.
+Image laid_over(const Image& front, Image back) {
+  const int step = front.channels, next_colour = step == 4 ? 1 : 0;
+  const uint8_t* in = front.pixels.data();
+  for (uint8_t *out = back.pixels.data(), *end = out + back.pixels.size(); out != end; out += 3, in += step) {
+    const int alpha = in[step - 1];
+    for (int c = 0; c < 3; ++c) out[c] = (in[c * next_colour] * alpha + out[c] * (255 - alpha) + 127) / 255;
+  }
+  return back;
+}
+
 // The background at the given size, in RGB.
 Image backdrop(const CutOutOptions& options, int width, int height) {
   Image dot(1, 1, 3);
@@ -52,8 +63,9 @@ Image backdrop(const CutOutOptions& options, int width, int height) {
   if (source.empty()) fail("the background is an empty image");
   const double scale = std::min(1.0 * source.width / width, 1.0 * source.height / height);
   const int across = std::max(1L, std::lround(width * scale)), down = std::max(1L, std::lround(height * scale));
-  const Box middle{(source.width - across) / 2, (source.height - down) / 2, across, down};
-  return resize(to_rgb(crop(source, middle)), width, height);
+  const Image middle = crop(source, {(source.width - across) / 2, (source.height - down) / 2, across, down});
+  // What is transparent in a picture becomes white, so that the colours hidden there never show.
+  return resize(middle.has_alpha() ? laid_over(middle, Image(across, down, 3, 255)) : to_rgb(middle), width, height);
 }
 
 }  // namespace
@@ -103,12 +115,7 @@ Image cut_out(const Photo& photo, const ObjectView& view, const CutOutOptions& o
     if (object.width > 0) cut = crop(cut, widened(object, margin, margin, cut.width, cut.height));
   }
   if (std::holds_alternative<std::monostate>(options.background)) return cut;
-  Image laid = backdrop(options, cut.width, cut.height);
-  const uint8_t* front = cut.pixels.data();
-  for (uint8_t *back = laid.pixels.data(), *end = back + laid.pixels.size(); back != end; back += 3, front += 4) {
-    for (int c = 0; c < 3; ++c) back[c] = (front[c] * front[3] + back[c] * (255 - front[3]) + 127) / 255;
-  }
-  return laid;
+  return laid_over(cut, backdrop(options, cut.width, cut.height));
 }
 
 }  // namespace fovea

@@ -137,6 +137,15 @@ TEST_CASE("a cut-out shows nothing that was transparent, and is laid over a colo
   // A picture of another shape covers the result, and is not squashed.
   const Image wall = gradient(4, 5, 3), laid = cut_out(photo, view, {.background = wall});
   for (const int x : {0, 3}) CHECK(crop(laid, {x, 0, 1, 1}) == crop(wall, {x, 2, 1, 1}));
+  // What is transparent in the picture stays hidden too.
+  for (const int channels : {2, 4}) {
+    Image hidden(4, 1, channels, 7);
+    hidden.pixels[channels - 1] = 0;
+    hidden.pixels.back() = 255;
+    const Image over_hidden = cut_out(photo, view, {.background = hidden});
+    CHECK(crop(over_hidden, {0, 0, 1, 1}) == Image(1, 1, 3, 255));
+    CHECK(crop(over_hidden, {3, 0, 1, 1}) == Image(1, 1, 3, 7));
+  }
 }
 
 TEST_CASE("a crop keeps the object and its margin, as far as the photo reaches") {

@@ -146,6 +146,10 @@ TEST_CASE("a TIFF's alpha and its deep samples keep their meaning") {
   CHECK(reds_of(tiff_file(std::vector<float>{-1, 0.2F, 1}, 3, 1, [](TIFF* tiff) {
           TIFFSetField(tiff, TIFFTAG_SAMPLEFORMAT, SAMPLEFORMAT_IEEEFP);
         })) == Bytes{0, 51, 255});
+  for (const int kind : {SAMPLEFORMAT_INT, SAMPLEFORMAT_IEEEFP}) {
+    const auto set_kind = [&](TIFF* tiff) { TIFFSetField(tiff, TIFFTAG_SAMPLEFORMAT, kind); };
+    CHECK_THROWS_WITH(reds_of(tiff_file(std::vector<uint16_t>{0x3c00}, 1, 1, set_kind)), Contains("must be unsigned"));
+  }
   const ScratchFolder folder;
   for (const std::string& labels :
        {tiff_file(std::vector<uint16_t>{0, 1, 2}, 3, 1), tiff_file(std::vector<int32_t>{0, 1, 2}, 3, 1)}) {

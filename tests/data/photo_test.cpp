@@ -237,6 +237,8 @@ TEST_CASE("empty, damaged and missing files are named") {
   CHECK_THROWS_WITH(read_bytes(png), Contains("checksum"));
   const std::string jpeg = jpeg_file(gradient(12, 9, 3));
   CHECK_THROWS_WITH(read_bytes(jpeg.substr(0, jpeg.find("\xff\xda")) + "\xff\xd9"), Contains("truncated"));
+  const std::string large = jpeg_file(gradient(200, 200, 3));
+  CHECK_THROWS_WITH(read_bytes(large.substr(0, large.size() * 3 / 4) + "\xff\xd9"), Contains("truncated"));
 }
 
 TEST_CASE("a file with random damage gives a picture or an error that names it") {

@@ -66,6 +66,7 @@ TEST_CASE("subfolders are mirrored, and other files are counted") {
   for (const char* name : {"a.jpg", "x/a.HEIC", "x/y/a.ppm", "x/notes.txt", "x/._a.jpg", ".git/b.png", "out/old.png"}) {
     write_file(top / name, "");
   }
+  write_file(top / "maps/a.png", stamped(encode_png(gradient(5, 4, 1)), ImageFormat::kPng, {false, "01234567"}));
   fs::create_directory_symlink(top, top / "x/loop");
   const PredictionFiles listed = list_predictions(std::array{top}, {top / "out", ".webp"});
   std::vector<std::string> outputs;

@@ -155,6 +155,7 @@ TEST_CASE("a prediction's rerun does only what is missing or out of date, and ke
   CHECK_HOLDS(predict({"--cutout"}).output, "Wrote 1 of 2");
   CHECK(read_image(out / "a.png").width == 11);
   for (const char* colour : {"red", "blue"}) CHECK_HOLDS(predict({"--background", colour}).output, "Wrote 2 of 2");
+  CHECK_HOLDS(predict({"--background", "blue", "--precision", "bf16"}).output, "Wrote 2 of 2");
 }
 
 TEST_CASE("one photo's prediction goes to a named file or through pipes, with its profile and no EXIF") {

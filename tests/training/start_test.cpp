@@ -130,6 +130,25 @@ TEST_CASE("fovea-export refuses a model whose weights are finite but whose outpu
   CHECK_FALSE(fs::exists(folder / "m.onnx"));
 }
 
+TEST_CASE("fovea-export replaces only its own ONNX files") {
+  const ScratchFolder folder;
+  const ModelSpec spec{{.backbone = "pvt_v2_b0", .asfm = false, .srm = false, .dlrb = false}, 32};
+  Snapshot(make_network(spec.config)->state()).save(folder / "model.safetensors", model_metadata(spec));
+  const auto export_to = [&](const char* name) {
+    Process process({executable("export"), "--weights", folder / "model.safetensors", "--out", folder / name});
+    process.wait();
+    return process.errors();
+  };
+  const std::string theirs = "\x08\x08\x12\x07pytorch";
+  for (const char* name : {"theirs.onnx", "theirs.safetensors"}) {
+    write_file(folder / name, theirs);
+    CHECK_HOLDS(export_to(name), "so it is not replaced");
+    CHECK(read_file(folder / name) == theirs);
+  }
+  const std::string first = export_to("own.onnx");  // It is empty, unless this build has no ONNX.
+  CHECK(export_to("own.onnx") == first);
+}
+
 TEST_CASE("every executable takes --quiet") {
   for (const std::string program : {"train", "eval", "predict", "export", "bench", "experiment", "report"}) {
     Process process({executable(program), "--help"});

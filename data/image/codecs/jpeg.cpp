@@ -31,7 +31,7 @@ struct ThrowingErrors : jpeg_error_mgr {
     };
     // Other warnings are of flaws that viewers overlook too, such as stray bytes between segments.
     emit_message = [](j_common_ptr jpeg, int) {
-      if (jpeg->err->msg_code == JWRN_JPEG_EOF) fail_truncated();
+      if (jpeg->err->msg_code == JWRN_JPEG_EOF || jpeg->err->msg_code == JWRN_HIT_MARKER) fail_truncated();
     };
   }
 };

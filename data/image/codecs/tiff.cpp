@@ -140,6 +140,10 @@ Image read_pixels(const TiffFile& file, int width, int height, Wanted wanted) {
   const bool is_plain = (model == PHOTOMETRIC_RGB || model == PHOTOMETRIC_MINISBLACK) && stored >= channels;
   if (!is_plain || (bits != 8 && bits != 16 && bits != 32)) return to_rgb(read_converted(file, width, height));
 
+  if (const int kind = file.field(TIFFTAG_SAMPLEFORMAT);
+      bits < 32 && (kind == SAMPLEFORMAT_INT || kind == SAMPLEFORMAT_IEEEFP)) {
+    fail("a TIFF's {}-bit samples must be unsigned whole numbers: save it so, or with 32 bits", bits);
+  }
   Image image;
   if (bits == 8) {
     image = Image(width, height, channels);
