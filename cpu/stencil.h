@@ -2,6 +2,8 @@
 
 // Which source pixels each output pixel of a convolution reads. Forward and transposed convolutions differ only here.
 
+#include <algorithm>
+#include <span>
 #include <vector>
 
 #include "fovea/cpu/parallel.h"
@@ -76,24 +78,36 @@ struct Stencil {
     // A run of taps that are neighbours in memory is copied at once. Taps are listed from top left to bottom right.
     int64_t run = 1;
     while (width == source.channels && run < taps && phase.taps[run].dx == phase.taps[0].dx + run) ++run;
-    const Phase::Tap *tap_list = phase.taps.data(), corner = phase.taps[0], far_corner = phase.taps.back();
-    const int64_t row_size = source.width * source.channels, pixel_size = source.channels;
-    Pixel at = pixel(phase, first);
-    for (int64_t row = 0; row < count; ++row, advance(phase, at)) {
-      T* to = patches + row * stride;
-      const auto append = [&](const T* from, int64_t size) {
-        for (int64_t c = 0; c < size; c += kVectorBytes / sizeof(T))
-          store_lanes<4>(to + c, load_lanes<Words, sizeof(T)>(from + channel + c, size - c), kLanes);
-        to += size;
-      };
+    const Phase::Tap corner = phase.taps[0], far_corner = phase.taps.back();
+    Scratch scratch;
+    const std::span run_offsets(scratch.take<int64_t>(taps / run), taps / run);  // from the corner
+    for (size_t i = 0; i < run_offsets.size(); ++i) {
+      const Phase::Tap& tap = phase.taps[i * run];
+      run_offsets[i] = ((tap.dy - corner.dy) * source.width + tap.dx - corner.dx) * source.channels;
+    }
+    const auto append = [=](T* to, const T* from, int64_t size) {
+      for (int64_t c = 0; c < size; c += kVectorBytes / sizeof(T))
+        store_lanes<4>(to + c, load_lanes<Words, sizeof(T)>(from + channel + c, size - c), kLanes);
+      return to + size;
+    };
+    const int64_t pixel_step = source_step.width * source.channels;
+    for (int64_t row = 0; row < count;) {
+      const Pixel at = pixel(phase, first + row);
       const T* start = source_pixel<T>(images, nullptr, at, corner);
-      if (start != nullptr && source_pixel<T>(images, nullptr, at, far_corner) != nullptr) {
-        for (const Phase::Tap* tap = tap_list; tap < tap_list + taps; tap += run)
-          append(start + (tap->dy - corner.dy) * row_size + (tap->dx - corner.dx) * pixel_size, run * width);
-      } else {
-        for (const Phase::Tap& tap : phase.taps) append(source_pixel(images, padding<T>(), at, tap), width);
+      const bool is_inside = start != nullptr && source_pixel<T>(images, nullptr, at, far_corner) != nullptr;
+      // The patches that follow along the image's row need no test until one reaches its right edge.
+      const int64_t last_inside = std::min((source.width - 1 - far_corner.dx) / source_step.width, phase.width - 1);
+      const int64_t end = is_inside ? std::min(count, row + last_inside + 1 - at.x) : row + 1;
+      for (; row < end; ++row) {
+        T* to = patches + row * stride;
+        if (is_inside) {
+          for (const int64_t offset : run_offsets) to = append(to, start + offset, run * width);
+          start += pixel_step;
+        } else {
+          for (const Phase::Tap& tap : phase.taps) to = append(to, source_pixel(images, padding<T>(), at, tap), width);
+        }
+        if (stride > taps * width) *to = T{};
       }
-      if (stride > taps * width) *to = T{};
     }
   }
 
