@@ -18,7 +18,6 @@
 #include "fovea/io/state.h"
 #include "fovea/models/blocks.h"
 #include "fovea/models/config.h"
-#include "fovea/models/contrast.h"
 #include "fovea/models/counts.h"
 #include "fovea/models/export.h"
 #include "fovea/models/losses.h"

@@ -5,7 +5,6 @@
 
 #include "fovea/apps/command.h"
 #include "fovea/apps/mains.h"
-#include "fovea/apps/profile.h"
 #include "fovea/metrics/report/table.h"
 #include "fovea/models/counts.h"
 #include "fovea/ops/ops.h"
@@ -106,9 +105,7 @@ std::string profile_text(Compiled& program, const Tensors& inputs, const BenchOp
   for (std::vector<double>& call : calls) call = program.profile(inputs);
   std::vector<double> seconds;
   for (size_t step = 0; step < calls[0].size(); ++step) {
-    std::vector<double> times(calls.size());
-    std::transform(calls.begin(), calls.end(), times.begin(), [&](const auto& call) { return call[step]; });
-    seconds.push_back(median(times));
+    seconds.push_back(median(mapped(calls, [&](const auto& call) { return call[step]; })));
   }
   return profile_tables(program.program(specs_of(inputs)), seconds, measure_limits(options, compute), options.depth,
                         options.rows);

@@ -8,7 +8,6 @@
 #include "fovea/base/file.h"
 #include "fovea/base/text.h"
 #include "fovea/base/workers.h"
-#include "fovea/data/image/image_file.h"
 #include "fovea/inference/scoring.h"
 #include "fovea/metrics/report/output_folder.h"
 #include "fovea/metrics/report/report.h"
@@ -123,8 +122,7 @@ void score_model(const Model& model, const std::string& name, DType dtype, int b
 
 void score_methods(EvalOptions options, const Assignments& model_flags) {
   const Console console = command_console();
-  std::vector<Measure> measures;
-  for (const fs::path& key : options.measures) measures.push_back(find_measure(key));
+  const auto measures = mapped(options.measures, [](const fs::path& key) { return find_measure(key); });
   if (options.compute.threads > 0) set_thread_count(options.compute.threads);
   // Without --data, the set is the folder of masks, or the one above it if --images names photos too.
   if (fs::path& masks = options.layout.masks; options.data.empty()) {
@@ -132,13 +130,12 @@ void score_methods(EvalOptions options, const Assignments& model_flags) {
     if (!masks.empty()) masks = fs::absolute(masks);
   }
   Names set_names = take_names(options.data), methods = take_names(options.maps);
-  for (const std::string& name : take_names(options.weights)) methods.push_back(name);
+  append(methods, take_names(options.weights));
 
   std::vector<DataSet> sets =
       scan_data_sets(options.data, options.layout, options.weights.empty() ? Photos::kOptional : Photos::kNeeded);
-  Names folder_names;
+  const Names folder_names = mapped(sets, &DataSet::name);
   for (DataSet& set : sets) {
-    folder_names.push_back(set.name);
     console.notes(set.notes);
     console.notes(std::exchange(set.doubts, {}));
     const bool is_sound = set.unpaired.empty() && set.problems.empty();
@@ -157,9 +154,8 @@ void score_methods(EvalOptions options, const Assignments& model_flags) {
   // Every checkpoint is loaded before anything is scored, so that a bad one costs no work.
   const Compute compute = options.weights.empty() ? Compute() : choose_compute(options.compute);
   if (!options.weights.empty()) console.note("Predicting on " + to_string(compute));
-  std::vector<Model> models(options.weights.size());
-  std::ranges::transform(options.weights, models.begin(),
-                         [&](const fs::path& file) { return load_model(file, compute.device, model_flags, console); });
+  const auto load = [&](const fs::path& file) { return load_model(file, compute.device, model_flags, console); };
+  const std::vector<Model> models = mapped(options.weights, load);
 
   std::vector<Evaluation> evaluations;
   for (size_t s = 0; s < sets.size(); ++s) {

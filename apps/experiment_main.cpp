@@ -6,10 +6,8 @@
 #include "fovea/apps/experiment_file.h"
 #include "fovea/apps/mains.h"
 #include "fovea/base/config_file.h"
-#include "fovea/base/file.h"
 #include "fovea/metrics/report/output_folder.h"
 #include "fovea/metrics/report/score_table.h"
-#include "fovea/runtime/ranks.h"
 #include "fovea/training/run_folder.h"
 #include "fovea/training/run_report.h"
 #include "fovea/training/train.h"
@@ -82,9 +80,7 @@ std::pair<Table, Table> long_and_paper_tables(const Experiment& experiment, cons
       const auto published = variant.published.find(slug(set));
       ScoreRow own{variant.name, set}, quoted{variant.name + " (paper)", set};
       for (const Measure& measure : experiment.measures) {
-        std::vector<double> samples(seeds.size());
-        for (size_t i = 0; i < samples.size(); ++i) samples[i] = seeds[i].*measure.value;
-        own.cells.push_back(mean_and_spread(samples));
+        own.cells.push_back(mean_and_spread(mapped(seeds, measure.value)));
         if (published == variant.published.end()) continue;
         const auto figure = published->second.find(std::string(measure.key));
         quoted.cells.emplace_back(figure == published->second.end() ? Cell() : Cell(figure->second)).ranked = false;

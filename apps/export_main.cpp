@@ -3,19 +3,16 @@
 #include "fovea/base/file.h"
 #include "fovea/base/text.h"
 #include "fovea/inference/compact_model.h"
-#include "fovea/inference/model_check.h"
+#include "fovea/inference/scoring.h"
 #include "fovea/models/export.h"
 
 namespace fovea {
-namespace {
 
 // An ONNX file starts with two bytes of version, and then its producer's name as field 2.
-bool is_own_onnx(const std::filesystem::path& path) {
+static bool is_own_onnx(const std::filesystem::path& path) {
   const MappedFile file(path);
   return file.bytes().empty() || file.bytes().substr(0, 9).ends_with("\x12\5fovea");
 }
-
-}  // namespace
 
 int export_main(int argc, char** argv) {
   std::filesystem::path weights = kReadyModel, out;

@@ -1,10 +1,123 @@
+
+#include <algorithm>
+#include <future>
+#include <optional>
+
 #include "fovea/apps/command.h"
 #include "fovea/apps/mains.h"
-#include "fovea/apps/predict_files.h"
-#include "fovea/apps/prediction_files.h"
+#include "fovea/apps/prediction_job.h"
 #include "fovea/base/text.h"
+#include "fovea/data/augment.h"
+#include "fovea/metrics/report/feature_picture.h"
+#include "fovea/runtime/runtime.h"
 
 namespace fovea {
+namespace {
+
+namespace fs = std::filesystem;
+
+using Progress = std::function<void(size_t done)>;
+
+// Draws what one module gives for a photo.
+class FeatureWriter {
+ public:
+  FeatureWriter(const Predictor& predictor, const std::string& module)
+      : predictor_(predictor), program_([&predictor, module](const Tensors& inputs) {
+          const DeviceScope on(predictor.compute().device);
+          const ForwardPass pass;
+          predictor.network()(normalise(inputs[0], predictor.compute().dtype));
+          const Tensor features = pass.output_of(module);
+          if (features.rank() != 4) fail("{} gives {}, which is no feature map", module, features.shape());
+          return Tensors{features};
+        }) {
+    program_.program({predictor.input_spec(1)});
+  }
+
+  void write(const Image& rgb, const fs::path& mean_picture, const fs::path& channels_picture) {
+    const Image resized = resize(rgb, predictor_.size(), predictor_.size());
+    const Tensor features = program_.run({Tensor::from_bytes(resized.pixels.data(), predictor_.input_spec(1))})[0];
+    const std::vector<float> values = features.to_vector();
+    write_png(mean_picture, feature_picture(values, features.size(1), features.size(2), features.size(3)));
+    write_png(channels_picture, channel_grid(values, features.size(1), features.size(2), features.size(3)));
+  }
+
+ private:
+  const Predictor& predictor_;
+  Compiled program_;
+};
+
+// A photo for each thread, from `first` on.
+std::vector<Photo> read_group(PredictionJob& job, size_t first) {
+  std::vector<Photo> photos(std::min<size_t>(thread_count(), job.size() - first));
+  for_each_task(photos.size(), 0, [&](size_t i) { photos[i] = job.read(first + i); });
+  return photos;
+}
+
+// A cut-out needs its photo before, between and after the network's two passes, so photos stay in memory, a group at a
+// time. `photos` is the first group.
+void write_cut_outs(PredictionJob& job, Predictor& predictor, std::vector<Photo> photos, const Progress& progress) {
+  for (size_t first = 0; first < job.size(); progress(first)) {
+    if (first > 0) photos = read_group(job, first);
+    std::vector<ObjectView> views(photos.size());
+    for (size_t i = 0; i < photos.size(); ++i) {
+      if (!photos[i].rgb.empty()) views[i] = predictor.view_object(photos[i].rgb);
+    }
+    const int threads_each = std::max<int>(1, thread_count() / photos.size());
+    for_each_task(photos.size(), 0, [&](size_t i) {
+      job.attempt(first + i, [&] {
+        job.write(first + i, cut_out(photos[i], views[i], job.cut_out_options(), threads_each), photos[i].tags);
+      });
+    });
+    first += photos.size();
+    photos.clear();
+  }
+}
+
+void write_maps(PredictionJob& job, Predictor& predictor, std::vector<Photo> first_group, const Progress& progress) {
+  predictor.for_each(
+      job.size(), [&](size_t i) { return i < first_group.size() ? std::move(first_group[i].rgb) : job.read(i).rgb; },
+      [&](size_t i, const Image& map) { job.attempt(i, [&] { job.write(i, map); }); }, progress);
+}
+
+// Writes each output that is missing or out of date. A photo that cannot be read or written does not stop the others.
+void predict_files(PredictionJob& job, const PredictOptions& options, const Assignments& model_flags) {
+  const Console console = command_console();
+  const Compute compute = choose_compute(options.compute);
+  if (job.size() == 0) return;
+  auto first_group = std::async(std::launch::async, [&] { return read_group(job, 0); });  // While the model loads.
+  const Model model = load_model(options.weights, compute.device, model_flags, console);
+  Predictor predictor(model.network, model.spec.size, compute.dtype, options.batch);
+  console.note("Predicting on " + to_string(compute));
+
+  std::optional<FeatureWriter> features;
+  if (!options.features.empty()) features.emplace(predictor, options.features);
+  ProgressBar bar(console, job.size());
+  const auto write_all = job.wants_cut_outs() ? write_cut_outs : write_maps;
+  write_all(job, predictor, first_group.get(),
+            [&](size_t done) { bar.update(done, fmt::format("{}/{}", done, job.size())); });
+  for (size_t i = 0; features && i < job.size(); ++i) {
+    job.attempt(i, [&] { features->write(job.read(i).rgb, job.file(i).features[0], job.file(i).features[1]); });
+  }
+}
+
+}  // namespace
+
+Settings PredictOptions::settings() {
+  const Settings own = {
+      {"weights", &weights, "FILE", "A model.safetensors, a run's folder, or the model that comes with Fovea"},
+      {"inputs", &inputs, "IMAGE_OR_DIR", "Photos, folders of photos, or - for standard input"},
+      {"out", &out, "DIR_OR_FILE", "A folder; or for one photo a .png, .webp or .jpg file, or - for standard output"},
+      {"format", &format, "png|webp|jpg|jpeg", "Of the outputs in a folder or on standard output (default png)"},
+      {"cutout", &cutout, "", "Write the photo without its background, in place of the map"},
+      {"background", &background, "COLOUR_OR_IMAGE",
+       "Lay the cut-out over a picture, or a colour: white, #rrggbb, r,g,b"},
+      {"crop", &crop, "", "Crop the cut-out to its object"},
+      {"margin", &margin, "SHARE", "What --crop leaves on each side, as a share of the object's longer side"},
+      {"features", &features, "MODULE", "Also draw this module's feature maps, in DIR/MODULE/{mean,channels}/"},
+      {"batch", &batch, "N", "Maps in one run of the network; 0 for what suits the device", 0, 1 << 12},
+  };
+  return own + compute.settings();
+}
 
 int predict_main(int argc, char** argv) {
   PredictOptions options;
@@ -22,14 +135,14 @@ int predict_main(int argc, char** argv) {
                         "inputs"};
   return run_command(argc, argv, command, [&](Assignments flags) {
     apply_assignments(options.settings(), take_assignments(options.settings(), flags));
-    const PredictResult result = predict_files(options, flags);
+    PredictionJob job(options, flags);
+    predict_files(job, options, flags);
     if (options.out != kStandardStream) {
-      const std::string kept = result.up_to_date > 0 ? fmt::format(" ({} up to date)", result.up_to_date) : "";
-      const size_t photos = result.written + result.up_to_date + result.failed;
-      print_result(
-          fmt::format("Wrote {} of {} to {}{}\n", result.written, photos, printable(options.out.string()), kept));
+      const std::string kept = job.up_to_date() > 0 ? fmt::format(" ({} up to date)", job.up_to_date()) : "";
+      print_result(fmt::format("Wrote {} of {} to {}{}\n", job.size() - job.failed(), job.size() + job.up_to_date(),
+                               printable(options.out.string()), kept));
     }
-    return result.failed > 0 ? 1 : 0;
+    return job.failed() > 0 ? 1 : 0;
   });
 }
 

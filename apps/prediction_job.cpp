@@ -1,6 +1,5 @@
 #include "fovea/apps/prediction_job.h"
 
-#include <libdeflate.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -15,10 +14,6 @@ namespace fovea {
 namespace {
 
 namespace fs = std::filesystem;
-
-uint32_t checksum(uint32_t so_far, std::string_view bytes) {
-  return bytes.empty() ? so_far : libdeflate_crc32(so_far, bytes.data(), bytes.size());
-}
 
 // Stops just past the limit of an image file's size, which the decoder then reports.
 std::string read_standard_input() {
@@ -39,8 +34,8 @@ PredictionJob::PredictionJob(const PredictOptions& options, const Assignments& m
   if (!options.background.empty()) read_background(options.background);
   PredictionFiles listed = list_predictions(options.inputs, destination_);
   if (!listed.passed_over.empty()) {
-    Console{options.quiet}.note(fmt::format("Passed over {} (hidden, or not named as an image), such as {}",
-                                            counted(listed.passed_over.size(), "file"), listed.passed_over[0]));
+    command_console().note(fmt::format("Passed over {} (hidden, or not named as an image), such as {}",
+                                       counted(listed.passed_over.size(), "file"), listed.passed_over[0]));
   }
   files_ = std::move(listed.files);
   if (std::count(options.inputs.begin(), options.inputs.end(), kStandardStream) > 0) piped_ = read_standard_input();
@@ -48,7 +43,7 @@ PredictionJob::PredictionJob(const PredictOptions& options, const Assignments& m
   const fs::path model = locate_model(options.weights);
   std::string flags = fmt::format("{} {} {}", options.crop, options.margin, options.compute.precision);
   for (const auto& [name, values] : model_flags) flags += name + values.at(0);
-  recipe_ = checksum(checksum(recipe_, MappedFile(model).bytes()), flags);
+  recipe_ = checksum(flags, checksum(MappedFile(model).bytes(), recipe_));
   if (options.features.empty() && options.out != kStandardStream) {
     up_to_date_ = std::erase_if(files_, [&](const PredictionFile& file) { return is_up_to_date(file, model); });
   }
@@ -76,17 +71,17 @@ void PredictionJob::choose_format(const PredictOptions& options) {
 
 void PredictionJob::read_background(const std::string& colour_or_path) try {
   cut_.background = parse_colour(colour_or_path);
-  recipe_ = checksum(recipe_, colour_or_path);
+  recipe_ = checksum(colour_or_path);
 } catch (const Error& error) {
   if (!fs::exists(colour_or_path)) throw UsageError(error.what() + std::string(", or the path of a picture"));
   destination_.background = colour_or_path;
   cut_.background = read_image(colour_or_path);
-  recipe_ = checksum(recipe_, MappedFile(colour_or_path).bytes());
+  recipe_ = file_checksum(colour_or_path);
 }
 
 Stamp PredictionJob::stamp_for(const PredictionFile& file) const {
   const uint32_t source =
-      file.input == kStandardStream ? checksum(recipe_, piped_) : checksum(recipe_, MappedFile(file.input).bytes());
+      file.input == kStandardStream ? checksum(piped_, recipe_) : checksum(MappedFile(file.input).bytes(), recipe_);
   return {wants_cut_outs(), fmt::format("{:08x}", source)};
 }
 
@@ -123,11 +118,6 @@ void PredictionJob::write(size_t index, const Image& image, const ImageTags& tag
     fail("{}: {}", file.output, error.what());
   }
   file.output == kStandardStream ? write_standard_output(bytes) : write_file(file.output, bytes, Durable::no);
-}
-
-PredictResult PredictionJob::result() const {
-  const size_t failed = std::count(failed_.begin(), failed_.end(), 1);
-  return {files_.size() - failed, up_to_date_, failed};
 }
 
 }  // namespace fovea

@@ -1,10 +1,26 @@
 #pragma once
 
-#include "fovea/apps/predict_files.h"
 #include "fovea/apps/prediction_files.h"
 #include "fovea/apps/stamp.h"
+#include "fovea/inference/predictor.h"
 
 namespace fovea {
+
+struct PredictOptions {
+  std::filesystem::path weights = kReadyModel;
+  Paths inputs;  // photos, and folders of them
+  std::filesystem::path out;
+  std::string format;  // empty for PNG, or for the format that `out` names
+  bool cutout = false;
+  std::string background;  // a colour or a picture's path; it implies `cutout`
+  bool crop = false;       // it implies `cutout`
+  double margin = CutOutOptions().margin;
+  std::string features;  // a module's path
+  int batch = 0;
+  ComputeOptions compute;
+
+  Settings settings();
+};
 
 // The photos of one fovea-predict command: which are still to do, and how each is read and written. Several threads
 // may use it at once, each with a photo of its own.
@@ -24,7 +40,8 @@ class PredictionJob {
   Photo read(size_t index);
   void write(size_t index, const Image& image, const ImageTags& tags = {}) const;
 
-  PredictResult result() const;
+  size_t up_to_date() const { return up_to_date_; }
+  size_t failed() const { return std::ranges::count(failed_, 1); }  // Each was named on standard error.
 
  private:
   void choose_format(const PredictOptions& options);

@@ -1,4 +1,4 @@
-#include "fovea/apps/profile.h"
+#include "fovea/apps/benchmark.h"
 
 #include <algorithm>
 #include <functional>
@@ -48,8 +48,7 @@ std::string profile_tables(const Program& program, const std::vector<double>& se
       }
     }
     std::vector<std::pair<std::string, Cost>> sorted(groups.begin(), groups.end());
-    std::stable_sort(sorted.begin(), sorted.end(),
-                     [](auto& a, auto& b) { return a.second.seconds > b.second.seconds; });
+    std::ranges::stable_sort(sorted, [](auto& a, auto& b) { return a.second.seconds > b.second.seconds; });
     sorted.resize(std::min(sorted.size(), max_rows + 1));
     Table result{{{title},
                   {"calls", {}, 0},

@@ -1,7 +1,6 @@
 #include "fovea/apps/command.h"
 #include "fovea/apps/mains.h"
 #include "fovea/base/text.h"
-#include "fovea/data/listing.h"
 #include "fovea/metrics/report/output_folder.h"
 #include "fovea/training/run_report.h"
 

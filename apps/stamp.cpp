@@ -1,7 +1,5 @@
 #include "fovea/apps/stamp.h"
 
-#include "fovea/base/error.h"
-#include "fovea/base/file.h"
 #include "fovea/data/image/codecs/codecs.h"
 
 namespace fovea {
@@ -50,8 +48,7 @@ std::optional<Stamp> read_stamp(const std::filesystem::path& path) {
     return text == text_of(stamp, bytes.size()) ? std::optional(stamp) : std::nullopt;
   }
   if (!slice(bytes, kPngHeaderBytes).starts_with(kPngSoftwareChunk)) return {};
-  constexpr size_t kColourType = 25;  // 0 is grey, as only maps are.
-  return Stamp{bytes[kColourType] != 0};
+  return Stamp{bytes[kPngColourTypeAt] != 0};  // Only maps are grey.
 }
 
 }  // namespace fovea

@@ -5,13 +5,10 @@
 #include "fovea/training/train.h"
 
 namespace fovea {
-namespace {
 
-bool is_compact_model(const std::filesystem::path& path) {
+static bool is_compact_model(const std::filesystem::path& path) {
   return (path == kReadyModel || std::filesystem::exists(path)) && is_compact(read_model_file(path));
 }
-
-}  // namespace
 
 int train_main(int argc, char** argv) {
   TrainOptions defaults;

@@ -35,8 +35,7 @@ struct Console {
 class ProgressBar {
  public:
   ProgressBar(Console console, int64_t total) : console_(console), total_(total) {}
-  ProgressBar(const ProgressBar&) = delete;
-  ProgressBar& operator=(const ProgressBar&) = delete;
+  ProgressBar(ProgressBar&&) = delete;
   ~ProgressBar();
 
   // Of `total` images. The speed is measured from the first call, which leaves start-up out.

@@ -8,18 +8,15 @@
 #include <string>
 
 namespace fovea {
-namespace {
 
 // In cores. Version 2 of control groups writes "QUOTA PERIOD" or "max PERIOD"; version 1 has two files, and -1 for max.
-double quota_of(const std::filesystem::path& group) {
+static double quota_of(const std::filesystem::path& group) {
   double quota = 0, period = 0;
   std::ifstream(group / "cpu.max") >> quota >> period;
   std::ifstream(group / "cpu.cfs_quota_us") >> quota;
   std::ifstream(group / "cpu.cfs_period_us") >> period;
   return quota > 0 && period > 0 ? quota / period : HUGE_VAL;
 }
-
-}  // namespace
 
 CoreSet allowed_cores() {
   CoreSet cores;

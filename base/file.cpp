@@ -1,6 +1,7 @@
 #include "fovea/base/file.h"
 
 #include <fcntl.h>
+#include <libdeflate.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -77,6 +78,10 @@ std::string read_file(const std::filesystem::path& path, size_t max_bytes) {
     fail("{} has {} bytes, over the limit of {}", path.string(), file.bytes().size(), max_bytes);
   }
   return std::string(file.bytes());
+}
+
+uint32_t checksum_bytes(std::string_view bytes, uint32_t so_far) {
+  return bytes.empty() ? so_far : libdeflate_crc32(so_far, bytes.data(), bytes.size());  // Null would restart it.
 }
 
 AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)), partial_(hidden_beside(path_)) {

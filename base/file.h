@@ -10,8 +10,7 @@ namespace fovea {
 // Takes what `open` returned, and closes it. The number is negative if opening failed.
 struct Descriptor {
   explicit Descriptor(int opened) : number(opened) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
+  Descriptor(Descriptor&&) = delete;
   ~Descriptor();
 
   int number;
@@ -21,8 +20,7 @@ struct Descriptor {
 class MappedFile {
  public:
   explicit MappedFile(const std::filesystem::path& path);
-  MappedFile(const MappedFile&) = delete;
-  MappedFile& operator=(const MappedFile&) = delete;
+  MappedFile(MappedFile&&) = delete;
   ~MappedFile();
 
   std::string_view bytes() const { return bytes_; }
@@ -33,6 +31,13 @@ class MappedFile {
 
 // A longer file is refused unread.
 std::string read_file(const std::filesystem::path& path, size_t max_bytes = SIZE_MAX);
+
+// The CRC-32 of a string's or a vector's bytes. To go on from earlier bytes, give their checksum.
+uint32_t checksum_bytes(std::string_view bytes, uint32_t so_far);
+uint32_t checksum(const auto& items, uint32_t so_far = 0) {
+  return checksum_bytes({reinterpret_cast<const char*>(items.data()), items.size() * sizeof items[0]}, so_far);
+}
+inline uint32_t file_checksum(const std::filesystem::path& path) { return checksum(MappedFile(path).bytes()); }
 
 // Whether a finished write also survives a power cut, at the cost of waiting for the disk.
 enum class Durable : bool { no, yes };

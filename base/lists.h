@@ -17,10 +17,15 @@ auto mapped(const List& items, const Function& function) {
   return results;
 }
 
+template <typename T>
+void append(std::vector<T>& list, const std::vector<T>& more) {
+  list.insert(list.end(), more.begin(), more.end());
+}
+
 // The items of `first`, and then those of `second`.
 template <typename T>
 std::vector<T> chained(std::vector<T> first, const std::vector<T>& second) {
-  first.insert(first.end(), second.begin(), second.end());
+  append(first, second);
   return first;
 }
 

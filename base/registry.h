@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <deque>
 #include <string>
 
@@ -24,11 +25,11 @@ class Registry {
     entries_.push_back(std::move(entry));
   }
 
-  bool contains(const std::string& name) const { return lookup(name) != nullptr; }
+  bool contains(const std::string& name) const { return std::ranges::count(entries_, name, &Entry::name) > 0; }
 
   // For an unknown name, the error lists the known ones.
   const Entry& at(const std::string& name) const {
-    if (const Entry* entry = lookup(name)) return *entry;
+    if (contains(name)) return *std::ranges::find(entries_, name, &Entry::name);
     fail("unknown {} \"{}\"; choose from {}", kind_, name, names(", "));
   }
 
@@ -42,13 +43,6 @@ class Registry {
   auto end() const { return entries_.end(); }
 
  private:
-  const Entry* lookup(const std::string& name) const {
-    for (const Entry& entry : entries_) {
-      if (entry.name == name) return &entry;
-    }
-    return nullptr;
-  }
-
   std::string kind_;
   std::deque<Entry> entries_;  // A deque, so that references to entries survive `add`.
 };

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cstdlib>
 #include <type_traits>
 
 namespace fovea {
@@ -86,11 +87,6 @@ void check_value(const Setting& setting) {
 
 std::string Setting::text() const { return fmt::format("{}", fmt::join(texts_of(*this), ", ")); }
 
-Settings operator+(Settings first, const Settings& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
 Assignments overlay(const Assignments& weaker, Assignments stronger) {
   stronger.insert(weaker.begin(), weaker.end());
   return stronger;
@@ -131,6 +127,18 @@ void apply_assignments(const Settings& settings, const Assignments& assignments)
 
 void check_values(const Settings& settings) {
   for (const Setting& setting : settings) check_value(setting);
+}
+
+std::string environment(const char* variable, const std::string& otherwise) {
+  const char* value = std::getenv(variable);
+  return value != nullptr && *value != 0 ? value : otherwise;
+}
+
+int environment_choice(const char* variable, const std::vector<std::string>& choices) {
+  const std::string value = environment(variable, choices[0]);
+  const auto found = std::ranges::find(choices, value);
+  if (found == choices.end()) fail("{} is '{}', but must be one of: {}", variable, value, fmt::join(choices, ", "));
+  return found - choices.begin();
 }
 
 }  // namespace fovea

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "fovea/base/error.h"
+#include "fovea/base/lists.h"
 
 // One table describes a struct of options to the command line, to TOML files and to checkpoints.
 
@@ -63,7 +64,7 @@ struct Setting {
 };
 using Settings = std::vector<Setting>;
 
-Settings operator+(Settings first, const Settings& second);
+inline Settings operator+(Settings first, const Settings& second) { return chained(std::move(first), second); }
 
 // Values as text, by the setting's name. A list setting may have any number of values; every other has exactly one.
 using Assignments = std::map<std::string, std::vector<std::string>>;
@@ -82,5 +83,10 @@ Assignments take_assignments(const Settings& settings, Assignments& assignments)
 // Both throw a UsageError that names the setting.
 void apply_assignments(const Settings& settings, const Assignments& assignments);
 void check_values(const Settings& settings);
+
+// An environment variable. One that is set to nothing counts as unset.
+std::string environment(const char* variable, const std::string& otherwise = "");
+// The position of its value among `choices`, the first of which is the default. Fails on any other value.
+int environment_choice(const char* variable, const std::vector<std::string>& choices);
 
 }  // namespace fovea

@@ -8,10 +8,9 @@
 #include "fovea/base/error.h"
 
 namespace fovea {
-namespace {
 
 // The length of the printable UTF-8 character at the start, or 0.
-size_t character_length(std::string_view text) {
+static size_t character_length(std::string_view text) {
   const auto lead = static_cast<uint8_t>(text[0]);
   const size_t length = std::countl_one(lead);
   if (length == 0) return lead >= ' ' && lead != 0x7f ? 1 : 0;
@@ -25,8 +24,6 @@ size_t character_length(std::string_view text) {
   const bool reserved = (code >= 0xd800 && code <= 0xdfff) || code == 0xfffe || code == 0xffff || code > 0x10ffff;
   return code >= kLowest[length] && !reserved ? length : 0;
 }
-
-}  // namespace
 
 std::string printable(std::string_view text) {
   std::string clean;

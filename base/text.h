@@ -1,5 +1,7 @@
 #pragma once
 
+#include <charconv>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -22,5 +24,13 @@ std::string indented_lines(std::span<const std::string> lines);
 
 // "1 pair", "2 pairs".
 std::string counted(size_t count, const std::string& noun);
+
+// Nothing unless all of the text is a whole number that fits the type.
+template <typename T>
+std::optional<T> parse_integer(std::string_view text, int base = 10) {
+  T number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number, base);
+  return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
+}
 
 }  // namespace fovea

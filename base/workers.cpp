@@ -53,8 +53,7 @@ class Pool {
       // The system allows no more threads. Those that have started do all the work.
     }
   }
-  Pool(const Pool&) = delete;
-  Pool& operator=(const Pool&) = delete;
+  Pool(Pool&&) = delete;
   ~Pool() {
     stopping_ = true;
     announce();

@@ -3,10 +3,10 @@
 #include "fovea/ops/pointwise.h"
 
 namespace fovea {
-namespace {
 
 // `convolved` with `op` in its epilogue, if that has room. `other` is the op's second operand, if it has one.
-Tensors absorb(const ImageConvolution& convolution, const Tensor& convolved, const Pointwise& op, const Tensor& other) {
+static Tensors absorb(const ImageConvolution& convolution, const Tensor& convolved, const Pointwise& op,
+                      const Tensor& other) {
   Epilogue epilogue = convolution.epilogue;
   if (epilogue.activation != Activation::none) return {};
   Tensors operands = operands_of(convolved);
@@ -24,8 +24,6 @@ Tensors absorb(const ImageConvolution& convolution, const Tensor& convolved, con
   const Scope scope = Scope::resume(convolved.value().node->scope);
   return apply_all(convolution.with(epilogue), operands);
 }
-
-}  // namespace
 
 Graph attach_epilogues(const Graph& graph) {
   Rewriter rewriter;

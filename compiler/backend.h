@@ -5,7 +5,6 @@
 
 #include "fovea/compiler/graph.h"
 #include "fovea/compiler/program.h"
-#include "fovea/tensor/buffer.h"
 
 namespace fovea {
 
@@ -28,6 +27,18 @@ class Executable {
 struct LoopSockets {
   int input = -1;   // the input that a loop may compute, if any
   int outputs = 0;  // how many outputs, counted from the first, a loop may read
+};
+
+// A primitive that a backend makes while lowering, on operands in the form that its kernel wants. It has no gradient
+// and no definition. Each backend derives from it to add the kernel.
+struct LoweredPrimitive : NamedPrimitive {
+  LoweredPrimitive(std::string op, std::optional<std::string> details, Specs results, int64_t products = 0)
+      : NamedPrimitive(std::move(op), std::move(details)), outputs(std::move(results)), cost(products) {}
+  Specs infer(const Specs& /*inputs*/) const final { return outputs; }
+  int64_t multiply_adds(const Specs& /*inputs*/) const final { return cost; }
+
+  Specs outputs;
+  int64_t cost;
 };
 
 // What the compiler needs of a device.

@@ -4,13 +4,10 @@
 #include <unordered_set>
 
 namespace fovea {
-namespace {
 
 // A loop of x = f(x) must not keep every x, so a chain of calls is cut once its arguments take this much.
 constexpr size_t kMostHeldBytes = size_t{256} << 20;
 constexpr size_t kBytesPerCall = 16 << 10;  // bounds a chain of tiny tensors too
-
-}  // namespace
 
 // The primitive of one call's results. If there is an `obstacle`, it says why no gradient can pass.
 struct CallHistory::Call final : Primitive {

@@ -6,20 +6,17 @@
 #include "fovea/compiler/trace.h"
 
 namespace fovea {
-namespace {
 
 // Bounds on what a function that meets ever new shapes keeps. Beyond the first, the variants that were used longest ago
 // give up their memory, and beyond the second their programs too.
 constexpr size_t kMostResidentVariants = 8, kMostVariants = 64;
 
 // Versions only grow, so their sum changes whenever one of the program's buffers is assigned. It is never 0.
-uint64_t versions_of(LoadedProgram& program) {
+static uint64_t versions_of(LoadedProgram& program) {
   uint64_t versions = 1;
   for (const auto& buffer : program.buffers()) versions += buffer ? buffer->version : 0;
   return versions;
 }
-
-}  // namespace
 
 // A function compiled for one set of input specs. Inputs and results pass through buffers of its own, so that every
 // replay sees the same addresses.

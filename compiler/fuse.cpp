@@ -184,8 +184,7 @@ class Fusion {
     if (!pointwise || (pointwise->is("cast") && node.outputs[0].bytes() > node.inputs[0].spec().bytes())) return false;
     const Expression expression = expression_of(node);
     const auto is_large = [&](const Value& load) { return load.spec().shape.count() >= node.outputs[0].shape.count(); };
-    const size_t loads = expression.dense_loads.size() +
-                         std::count_if(expression.other_loads.begin(), expression.other_loads.end(), is_large);
+    const size_t loads = expression.dense_loads.size() + std::ranges::count_if(expression.other_loads, is_large);
     // In a loop that is attached to a kernel, storing the node takes the place of storing the kernel's output.
     const bool replaces_store = loads > 1 && follows_socket(expression);
     return replaces_store || loads > kMostRecomputedLoads || expression.cost > kMostRecomputedCost;
@@ -232,7 +231,7 @@ class Fusion {
   }
 
   Graph rebuild() {
-    std::sort(groups_.begin(), groups_.end(), [](const Group& a, const Group& b) { return a.position < b.position; });
+    std::ranges::sort(groups_, [](const Group& a, const Group& b) { return a.position < b.position; });
 
     StepRebuilder rebuilder;
     for (const Group& group : groups_) {

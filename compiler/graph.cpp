@@ -9,6 +9,12 @@ namespace fovea {
 Graph::Graph(Tensors results)
     : outputs(std::move(results)), nodes(ancestors(outputs, [](const Node& node) { return node.evaluated(); })) {}
 
+std::vector<Node*> Graph::steps() const {
+  std::vector<Node*> busy = nodes;
+  std::erase_if(busy, [](const Node* node) { return node->evaluated() || node->as<Reshape>(); });
+  return busy;
+}
+
 Tensors substitute(const Tensors& outputs, const Tensors& from, const Tensors& to) {
   Rewriter rewriter;
   for (size_t i = 0; i < from.size(); ++i) rewriter.replace(from[i].value(), to[i]);

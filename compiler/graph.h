@@ -12,6 +12,9 @@ namespace fovea {
 struct Graph {
   explicit Graph(Tensors results);
 
+  // The nodes that have work to do: those that are neither evaluated nor reshapes.
+  std::vector<Node*> steps() const;
+
   Tensors outputs;
   std::vector<Node*> nodes;  // in the order in which they were made, which is the order in which they will run
 };

@@ -5,9 +5,8 @@
 #include <cstdlib>
 
 namespace fovea {
-namespace {
 
-bool holds_nan(const Buffer& buffer, size_t offset, const TensorSpec& spec) {
+static bool holds_nan(const Buffer& buffer, size_t offset, const TensorSpec& spec) {
   return visit_dtype(spec.dtype, [&]<typename T>(T) {
     std::vector<T> values(spec.shape.count());
     buffer.read(values.data(), offset, spec.bytes());
@@ -15,24 +14,17 @@ bool holds_nan(const Buffer& buffer, size_t offset, const TensorSpec& spec) {
   });
 }
 
-}  // namespace
-
 bool is_debugging_nans() {
   const char* setting = std::getenv("FOVEA_DEBUG_NAN");
   return setting && *setting && *setting != '0';
 }
 
-LoadedProgram::LoadedProgram(Device device, BoundProgram bound)
-    : device_(device),
-      bound_(std::move(bound)),
-      executable_(backend_for(device).load(bound_.program)),
-      addresses_(bound_.buffers.size()) {}
-
 void LoadedProgram::bind() {
   if (!bound_.buffers[0]) bound_.buffers[0] = allocate(device_, bound_.program.arena_bytes);
-  for (size_t i = 0; i < addresses_.size(); ++i) {
-    bound_.buffers[i]->bring_back();
-    addresses_[i] = bound_.buffers[i]->data();
+  addresses_.clear();
+  for (const auto& buffer : bound_.buffers) {
+    buffer->bring_back();
+    addresses_.push_back(buffer->data());
   }
 }
 

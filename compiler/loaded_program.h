@@ -10,7 +10,8 @@ bool is_debugging_nans();
 // A program that is loaded on its device, with its buffers.
 class LoadedProgram {
  public:
-  LoadedProgram(Device device, BoundProgram bound);
+  LoadedProgram(Device device, BoundProgram bound)
+      : device_(device), bound_(std::move(bound)), executable_(backend_for(device).load(bound_.program)) {}
 
   // Each allocates the arena if it is null.
   void bind();

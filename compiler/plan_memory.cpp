@@ -4,7 +4,6 @@
 
 #include "fovea/compiler/fused.h"
 #include "fovea/compiler/passes.h"
-#include "fovea/ops/view.h"
 
 namespace fovea {
 namespace {
@@ -39,10 +38,7 @@ size_t pack(std::vector<Block*> blocks) {
 class MemoryLayout {
  public:
   MemoryLayout(const Graph& graph, const Buffers& destinations, size_t reuse_delay_bytes)
-      : destinations_(destinations), reuse_delay_(reuse_delay_bytes) {
-    for (Node* node : graph.nodes) {
-      if (!node->evaluated() && !node->as<Reshape>()) steps_.push_back(node);
-    }
+      : destinations_(destinations), reuse_delay_(reuse_delay_bytes), steps_(graph.steps()) {
     // A stored value is copied by a step like any other, since its own buffer may be another output's destination.
     for (const Tensor& output : graph.outputs) {
       results_.push_back(behind_reshapes(output.value()));
@@ -135,7 +131,8 @@ class MemoryLayout {
   void delay_reuse(const std::vector<Block*>& blocks) const {
     std::vector<size_t> moved;  // by the end of each step
     for (const Node* node : steps_) {
-      moved.push_back((moved.empty() ? 0 : moved.back()) + Step{nullptr, node->input_specs(), node->outputs}.bytes());
+      moved.push_back((moved.empty() ? 0 : moved.back()) + total_bytes(node->input_specs()) +
+                      total_bytes(node->outputs));
     }
     for (Block* block : blocks) {
       if (block->last_step >= moved.size()) continue;

@@ -6,9 +6,8 @@
 #include "fovea/compiler/fused.h"
 
 namespace fovea {
-namespace {
 
-std::string list_arrays(const Specs& specs, const std::vector<Place>& places) {
+static std::string list_arrays(const Specs& specs, const std::vector<Place>& places) {
   std::string text;
   for (size_t i = 0; i < specs.size(); ++i) {
     const Place& place = places[i];
@@ -17,8 +16,6 @@ std::string list_arrays(const Specs& specs, const std::vector<Place>& places) {
   }
   return text;
 }
-
-}  // namespace
 
 std::string describe(const Primitive& primitive) {
   if (const auto* loops = dynamic_cast<const LoopStep*>(&primitive)) return loops->summary();
@@ -30,14 +27,6 @@ OutOfMemory::OutOfMemory(Device device, size_t needed, size_t available)
     : Error(fmt::format("{} is out of memory: {} bytes are needed, and {} are free", device, needed, available)),
       needed_bytes(needed),
       available_bytes(available) {}
-
-size_t Step::bytes() const {
-  size_t total = 0;
-  for (const Specs* specs : {&input_specs, &output_specs}) {
-    for (const TensorSpec& spec : *specs) total += spec.bytes();
-  }
-  return total;
-}
 
 std::string to_string(const Step& step) { return describe(*step.primitive); }
 

@@ -25,7 +25,7 @@ struct Step {
   std::vector<Place> inputs, outputs;
   Scope::Label scope = "";
 
-  size_t bytes() const;  // read and written
+  size_t bytes() const { return total_bytes(input_specs) + total_bytes(output_specs); }  // read and written
   int64_t multiply_adds() const { return primitive->multiply_adds(input_specs); }
 };
 

@@ -3,9 +3,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <chrono>
 #include <cstdlib>
 
+#include "fovea/base/console.h"
 #include "fovea/base/text.h"
 #include "fovea/cpu/kernels.h"
 #include "fovea/cpu/processor_check.h"
@@ -72,9 +72,9 @@ class HostExecutable final : public Executable {
 
   std::vector<double> time_steps(std::span<void* const> buffers) override {
     return mapped(calls_, [&](const Call& call) {
-      const auto start = std::chrono::steady_clock::now();
+      const Stopwatch watch;
       make(call, buffers);
-      return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+      return watch.seconds();
     });
   }
 

@@ -22,7 +22,6 @@ class DenseConvolution {
         groups_(convolution.geometry.groups / subgroups_),
         width_(stencil_.source.channels / convolution.geometry.groups),
         columns_(stencil_.target.channels / groups_),
-
         gathers_(width_ % kPerWord<T> != 0 || (taps_ > 1 && width_ < 8)) {
     for (const Phase& phase : stencil_.phases) {
       phase_starts_.push_back(packed_words_);
@@ -104,7 +103,6 @@ class DenseConvolution {
     Scratch scratch;
     auto* sources = scratch.take<const T*>(padded_rows * segments);
     auto* starts = scratch.take<int64_t>(padded_rows);
-
     T* patches = gathers_ ? scratch.take<T>(padded_rows * words * kPerWord<T> + kVectorBytes) : nullptr;
     const T *images = args.in<T>(0), *padding = stencil_.padding<T>();
     Stencil::Pixel pixel = Stencil::pixel(phase, rows.begin);
@@ -123,7 +121,6 @@ class DenseConvolution {
     const int64_t segments_per_block = std::max<int64_t>(1, kBlockDepth / std::max<int64_t>(segment_depth, 1));
     const int64_t parts = words == 0 ? 1 : ceil_div(segment_depth, kBlockDepth);
     const int64_t blocks = std::max<int64_t>(1, ceil_div(segments, segments_per_block));
-
     auto* partial = scratch.take<float>(blocks * parts > 1 ? padded_rows * kPanelColumns : 0);
 
     for (int64_t index = panel_range.begin; index < panel_range.end; ++index) {
@@ -147,7 +144,6 @@ class DenseConvolution {
               .panel = weights,
               .groups = subgroups_,
               .resume = block > 0 ? partial : nullptr,
-
               .output = output,
               .upcoming = weights_to_prefetch(weights, next - weights)};
         };

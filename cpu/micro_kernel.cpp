@@ -198,7 +198,6 @@ void multiply_packed(MatrixView<const float> left, const Word* packed, int64_t r
                                .segment_depth = depth,
                                .left_step = left.column_stride,
                                .panel = packed + first * depth,
-
                                .output = result,
                                .output_stride = result_stride,
                                .first_column = first,

@@ -56,8 +56,7 @@ inline void sum_parts(const float* partials, int64_t parts, int64_t stride, int6
 class Scratch {
  public:
   Scratch();
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
+  Scratch(Scratch&&) = delete;
   ~Scratch();
 
   template <typename T>

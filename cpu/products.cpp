@@ -1,18 +1,14 @@
 // Matrix products and convolutions: which family of kernels does each, and in which type.
 
-#include <cstdlib>
-#include <string_view>
 #include <utility>
 
+#include "fovea/base/settings.h"
 #include "fovea/cpu/kernels.h"
 
 namespace fovea::cpu {
 
 bool uses_eigen(const Specs& inputs) {
-  const char* setting = std::getenv("FOVEA_CPU_KERNELS");
-  const std::string_view choice = setting ? setting : "";
-  if (!choice.empty() && choice != "eigen") fail("FOVEA_CPU_KERNELS is '{}'; it may be 'eigen' or unset", choice);
-  return !choice.empty() || inputs[0].dtype == DType::float64;
+  return environment_choice("FOVEA_CPU_KERNELS", {"tuned", "eigen"}) == 1 || inputs[0].dtype == DType::float64;
 }
 
 // A product that has no bfloat16 kernel runs in float32.

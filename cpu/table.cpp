@@ -8,12 +8,13 @@
 //
 // Each may return nothing for inputs that it does not suit. An op that no row serves runs by its definition.
 
-#include "fovea/compiler/lowered.h"
+#include "fovea/compiler/backend.h"
 #include "fovea/cpu/kernels.h"
 
 namespace fovea::cpu {
 
 struct Lowered final : LoweredPrimitive {
+  using LoweredPrimitive::LoweredPrimitive;
   CpuKernel function;
 };
 
@@ -22,16 +23,11 @@ struct Row {
   Tensors (*lower)(const Primitive&, const Tensors&) = nullptr;
 };
 
-template <typename P>
+template <typename P, bool kIsTuned>
 CpuKernel call_kernel(const Primitive& primitive, const Specs& inputs) {
   CpuKernel kernel(const P&, const Specs&);  // NOLINT(readability-redundant-declaration): one is defined below
   const auto* op = dynamic_cast<const P*>(&primitive);
-  return op ? kernel(*op, inputs) : nullptr;
-}
-
-template <typename P>
-CpuKernel call_tuned_kernel(const Primitive& primitive, const Specs& inputs) {
-  return dynamic_cast<const P*>(&primitive) && !uses_eigen(inputs) ? call_kernel<P>(primitive, inputs) : nullptr;
+  return op && !(kIsTuned && uses_eigen(inputs)) ? kernel(*op, inputs) : nullptr;
 }
 
 template <typename P>
@@ -49,9 +45,9 @@ Tensors call_lower(const Primitive& primitive, const Tensors& inputs) {
 }
 
 template <typename P>
-constexpr Row kAllTypes{.kernel = call_kernel<P>};
+constexpr Row kAllTypes{.kernel = call_kernel<P, false>};
 template <typename P>
-constexpr Row kTuned{.kernel = call_tuned_kernel<P>};
+constexpr Row kTuned{.kernel = call_kernel<P, true>};
 template <typename P>
 constexpr Row kByEigen{.kernel = call_eigen_kernel<P>};
 template <typename P>
@@ -67,7 +63,6 @@ constexpr Row kTable[] = {
     kAllTypes<MaxPool>,
     kAllTypes<MaxPoolGrad>,
     kAllTypes<Resample>,
-    kAllTypes<AffineWarp>,
     kAllTypes<CheckIndices>,
     kAllTypes<Gather>,
     kAllTypes<ScatterAdd>,
@@ -107,11 +102,7 @@ CpuKernel kernel(const Lowered& lowered, const Specs& /*inputs*/) { return lower
 
 Tensor apply_kernel(std::string name, std::string attributes, const Tensors& inputs, const TensorSpec& output,
                     int64_t multiply_adds, CpuKernel kernel) {
-  auto lowered = std::make_shared<Lowered>();
-  lowered->label = std::move(name);
-  lowered->settings = std::move(attributes);
-  lowered->outputs = {output};
-  lowered->cost = multiply_adds;
+  auto lowered = std::make_shared<Lowered>(std::move(name), std::move(attributes), Specs{output}, multiply_adds);
   lowered->function = std::move(kernel);
   return apply_one(lowered, inputs);
 }

@@ -82,7 +82,6 @@ class WeightGrad {
 
   void run_block(const KernelArgs& args, int64_t group, Range rows, Range columns, Range pixels, float* sums) const {
     Scratch scratch;
-
     constexpr int64_t kStrip = (kChunkDepth + 1) * kLanes;
     Word* strips = scratch.take<Word>(ceil_div(rows.size(), kLanes) * kStrip);
     Word* panel = scratch.take<Word>(kChunkDepth * kPanelColumns);

@@ -5,8 +5,6 @@
 #include <unordered_set>
 
 #include "fovea/cuda/families.h"
-#include "fovea/cuda/passes.h"
-#include "fovea/ops/view.h"
 
 namespace fovea::cuda {
 namespace {
@@ -22,8 +20,7 @@ class Attachment {
  public:
   Attachment(const Graph& graph) : graph_(graph) {
     for (const Tensor& output : graph.outputs) results_.insert(behind_reshapes(output.value()));
-    for (Node* node : graph.nodes) {
-      if (node->evaluated() || node->as<Reshape>()) continue;
+    for (Node* node : graph.steps()) {
       position_[node] = hosts_.size();
       hosts_.push_back({node});
       for (const Value& input : node->inputs) readers_[behind_reshapes(input)].push_back(node);
@@ -102,8 +99,7 @@ class Attachment {
     if (!host.before && host.after.empty()) {
       return rebuilder.add(kernel.primitive, kernel.inputs, kernel.output_values(), kernel.scope);
     }
-    std::vector<Node*> members = host.after;
-    members.push_back(&kernel);
+    std::vector<Node*> members = chained(host.after, {&kernel});
     if (host.before) members.push_back(host.before);
     const auto is_member = [&](const Node* node) { return std::count(members.begin(), members.end(), node) > 0; };
 
@@ -121,16 +117,13 @@ class Attachment {
     std::vector<Value> inputs, outputs;
     for (Node* member : members) {
       for (const Value& input : member->inputs) {
-        const Value& owner = behind_reshapes(input);
-        if (!is_member(owner.node.get()) && std::count(inputs.begin(), inputs.end(), owner) == 0)
-          inputs.push_back(owner);
+        if (const Value& owner = behind_reshapes(input); !is_member(owner.node.get())) index_or_append(inputs, owner);
       }
       for (const Value& output : member->output_values()) {
         if (is_stored(output)) outputs.push_back(output);
       }
     }
-    std::vector<Value> operands = inputs;
-    operands.insert(operands.end(), outputs.begin(), outputs.end());
+    const std::vector<Value> operands = chained(inputs, outputs);
     const auto part_of = [&](Node& member) {
       WithLoops::Part part{member.primitive, member.input_specs(), member.outputs};
       const auto add_slot = [&](const Value& value, bool is_absent) {

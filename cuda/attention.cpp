@@ -2,7 +2,6 @@
 #include <array>
 #include <cmath>
 
-#include "fovea/compiler/graph.h"
 #include "fovea/cuda/families.h"
 
 namespace fovea::cuda {

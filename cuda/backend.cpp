@@ -4,7 +4,6 @@
 #include <list>
 
 #include "fovea/cuda/families.h"
-#include "fovea/cuda/passes.h"
 
 namespace fovea::cuda {
 namespace {

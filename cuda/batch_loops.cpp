@@ -8,9 +8,7 @@
 #include <numeric>
 #include <unordered_set>
 
-#include "fovea/cuda/joined_loops.h"
 #include "fovea/cuda/passes.h"
-#include "fovea/ops/view.h"
 
 namespace fovea::cuda {
 namespace {
@@ -22,11 +20,6 @@ constexpr size_t kMostBatchOperands = 500;
 constexpr size_t kMostDelayedBytes = size_t{2} << 20;
 
 using Batch = std::vector<Node*>;
-
-size_t total_bytes(const Specs& specs) {
-  return std::accumulate(specs.begin(), specs.end(), size_t{0},
-                         [](size_t sum, const TensorSpec& spec) { return sum + spec.bytes(); });
-}
 
 // Equal for loops that may share a batch.
 std::string code_of(const Node& node) {
@@ -94,7 +87,7 @@ std::vector<std::vector<Node*>> late_loops(const std::vector<Node*>& steps) {
 
 bool can_run_early(const Node& node) {
   const auto is_stored = [](const Value& input) { return behind_reshapes(input).node->evaluated(); };
-  return can_be_batched(node) && std::all_of(node.inputs.begin(), node.inputs.end(), is_stored) &&
+  return can_be_batched(node) && std::ranges::all_of(node.inputs, is_stored) &&
          total_bytes(node.outputs) <= total_bytes(node.input_specs());
 }
 
@@ -108,9 +101,7 @@ std::optional<std::string> FusedBatch::attributes() const {
 
 Specs FusedBatch::infer(const Specs& /*inputs*/) const {
   Specs specs;
-  for (const Fused& loop : loops) {
-    for (const Fused::Output& output : loop.outputs) specs.push_back(output.spec);
-  }
+  for (const Fused& loop : loops) append(specs, loop.infer({}));
   return specs;
 }
 
@@ -125,18 +116,14 @@ bool FusedBatch::runs_in_place(int input, const TensorSpec& input_spec, int outp
 }
 
 Graph batch_loops(const Graph& graph) {
-  std::vector<Node*> steps;
-  for (Node* node : graph.nodes) {
-    if (!node->evaluated() && !node->as<Reshape>()) steps.push_back(node);
-  }
+  std::vector<Node*> steps = graph.steps();
   const std::vector<std::vector<Node*>> levels = late_loops(steps);
   std::unordered_set<const Node*> late;
   for (const auto& level : levels) late.insert(level.begin(), level.end());
   std::erase_if(steps, [&](const Node* node) { return late.contains(node); });
 
   std::vector<Node*> early;
-  std::copy_if(steps.begin(), steps.end(), std::back_inserter(early),
-               [](const Node* node) { return can_run_early(*node); });
+  std::ranges::copy_if(steps, std::back_inserter(early), [](const Node* node) { return can_run_early(*node); });
   std::unordered_map<const Node*, Batch> led_by;
   for (Batch& batch : gather(early)) led_by[batch[0]] = batch;
 
@@ -147,7 +134,7 @@ Graph batch_loops(const Graph& graph) {
     together->inputs_each = static_cast<int>(batch[0]->inputs.size());
     for (Node* node : batch) {
       inputs.insert(inputs.end(), node->inputs.begin(), node->inputs.end());
-      for (const Value& output : node->output_values()) outputs.push_back(output);
+      append(outputs, node->output_values());
       if (batch.size() > 1) together->loops.push_back(*node->as<Fused>());
     }
     rebuilder.add(batch.size() > 1 ? together : batch[0]->primitive, inputs, outputs, batch[0]->scope);

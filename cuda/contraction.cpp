@@ -1,9 +1,7 @@
 // Matrix products and convolutions: which of cuBLASLt, cuDNN and own kernels does each, and on what operands.
 
-#include <algorithm>
 #include <cstdio>
 
-#include "fovea/compiler/graph.h"
 #include "fovea/cuda/families.h"
 
 namespace fovea::cuda {

@@ -38,8 +38,7 @@ Tensors lower(const Hardware& /*hardware*/, const ContrastOperator& contrast, co
 Tensors lower(const Hardware& hardware, const ContrastOperatorGrad& gradient, const Tensors& inputs) {
   const Tensors grads = for_each_pixel("contrast_grad", gradient, inputs, 3);
   if (grads.empty()) return {};
-  Tensors operands = with_packed_taps({inputs[0], inputs[1], inputs[2]});
-  operands.insert(operands.end(), grads.begin(), grads.end());
+  const Tensors operands = chained(with_packed_taps({inputs[0], inputs[1], inputs[2]}), grads);
 
   const ConvProblem problem = as_convolution(inputs[0]);
   const Tiling tiling(problem.geometry, 2, 2, 4);

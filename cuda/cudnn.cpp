@@ -163,11 +163,7 @@ class Descriptor {
   }
 
  private:
-  static std::vector<cudnnBackendDescriptor_t> raws(const std::vector<Descriptor>& descriptors) {
-    std::vector<cudnnBackendDescriptor_t> handles(descriptors.size());
-    std::transform(descriptors.begin(), descriptors.end(), handles.begin(), std::mem_fn(&Descriptor::raw));
-    return handles;
-  }
+  static std::vector<void*> raws(const std::vector<Descriptor>& parts) { return mapped(parts, &Descriptor::raw); }
 
   const Cudnn* api_;
   std::vector<Descriptor> parts_;  // destroyed after the descriptor that refers to them
@@ -293,8 +289,7 @@ class OperationGraph {
     }
     const auto behaviour =
         engine.get<cudnnBackendBehaviorNote_t>(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_BEHAVIOR_NOTE_TYPE_COUNT);
-    return search.may_compile ||
-           std::count(behaviour.begin(), behaviour.end(), CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) == 0;
+    return search.may_compile || std::ranges::count(behaviour, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) == 0;
   }
 
   std::optional<Work> build(const Descriptor& configuration, const Search& search,
@@ -307,8 +302,7 @@ class OperationGraph {
     if (workspace > search.workspace_bytes) return std::nullopt;
 
     const auto call = [&api = api_, ids = ids_, scratch = output_ + 1, plan](Operands operands, CUstream stream) {
-      std::vector<void*> addresses(ids.size());
-      for (size_t i = 0; i < ids.size(); ++i) addresses[i] = operands[ids[i] - 1];
+      const std::vector<void*> addresses = mapped(ids, [&](int64_t id) { return operands[id - 1]; });
       Descriptor pack(api, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
       pack.set_all(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, addresses)
           .set_all(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, ids)

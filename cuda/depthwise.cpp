@@ -1,6 +1,5 @@
 #include "fovea/cuda/depthwise.h"
 
-#include <algorithm>
 #include <numeric>
 
 #include "fovea/cuda/tiling.h"
@@ -56,11 +55,8 @@ Tensors Depthwise::all_gradients(const Hardware& hardware, const Tensors& operan
   const auto parts = [&](int64_t each) {
     return TensorSpec{{layout.splits, computed.geometry.in_channels * each}, DType::float32, operands[0].device()};
   };
-  auto joined = std::make_shared<Lowered>();
-  joined->label = "conv2d_grads";
-  joined->settings = settings;
-  joined->outputs = {outputs[0], parts(9), parts(1), parts(1)};
-  joined->cost = 2 * cost;
+  const Specs results = {outputs[0], parts(9), parts(1), parts(1)};
+  auto joined = std::make_shared<Lowered>("conv2d_grads", settings, results, 2 * cost);
   joined->plan = [=](Planner& /*planner*/, const Step& step) {
     return tiling.describe(specialize(step, "depthwise.cuh", "depthwise_grads", computed)).reducing_in_parts(layout);
   };
@@ -74,9 +70,8 @@ Tensors lower_depthwise(const Primitive& original, const ConvProblem& problem, c
   if (!fits_tiles || (problem.pass == Pass::input_grad && !can_turn)) return {};
   Tensors operands = inputs;
   if (problem.pass != Pass::weight_grad) operands[1] = taps_by_channels(inputs[1], inputs[0].dtype());
-  auto lowered = std::make_shared<Depthwise>();
-  lowered->stand_for(original, specs_of(inputs));
-  lowered->outputs = original.infer(specs_of(inputs));
+  const Specs results = original.infer(specs_of(inputs));
+  auto lowered = std::make_shared<Depthwise>(original.name(), original.attributes(), results, sizes.multiply_adds());
   lowered->set_problem(problem);
   return apply_all(lowered, operands);
 }

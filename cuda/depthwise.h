@@ -6,6 +6,7 @@ namespace fovea::cuda {
 
 // One of a depthwise convolution's three passes, by kernels/depthwise.cuh.
 struct Depthwise final : Lowered {
+  using Lowered::Lowered;
   void set_problem(const ConvProblem& asked);
 
   // Whether `all_gradients` suits its sizes.

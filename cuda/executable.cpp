@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "fovea/cuda/dependencies.h"
 #include "fovea/cuda/graph.h"
 #include "fovea/cuda/work.h"
 
@@ -134,10 +133,8 @@ class GpuExecutable final : public Executable {
   }
 
   void enqueue(const Task& task, std::span<void* const> buffers, CUstream stream) const {
-    std::vector<void*> operands;
-    for (const auto* places : {&task.step.inputs, &task.step.outputs}) {
-      for (const Place& place : *places) operands.push_back(place.address(buffers));
-    }
+    const auto address_of = [&](const Place& place) { return place.address(buffers); };
+    std::vector<void*> operands = mapped(chained(task.step.inputs, task.step.outputs), address_of);
     operands.push_back(address(*scratch_, task.scratch_offset));
     operands.push_back(address(*tables_, task.table_offset));
 

@@ -2,7 +2,6 @@
 
 // What the files of kernels share. Each defines `plan` or `lower` for its primitives; see table.cpp.
 
-#include "fovea/compiler/lowered.h"
 #include "fovea/cuda/planner.h"
 #include "fovea/ops/ops.h"
 
@@ -10,6 +9,7 @@ namespace fovea::cuda {
 
 // A primitive that `lower` makes, together with the function that plans its steps.
 struct Lowered : LoweredPrimitive {
+  using LoweredPrimitive::LoweredPrimitive;
   using Plan = std::function<Work(Planner&, const Step&)>;
 
   // Takes its name, attributes and cost from `original` on `original_inputs`.

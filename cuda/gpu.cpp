@@ -1,28 +1,13 @@
 #include "fovea/cuda/gpu.h"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <cstring>
 #include <utility>
 
 #include "fovea/compiler/backend.h"
 
 namespace fovea::cuda {
-namespace {
-
-// The position of the variable's value among `choices`; unset, it is the first.
-int read_switch(const char* variable, const std::vector<std::string>& choices) {
-  const char* value = std::getenv(variable);
-  if (value == nullptr || *value == '\0') return 0;
-  const auto found = std::find(choices.begin(), choices.end(), value);
-  if (found == choices.end()) fail("{} is '{}', but must be one of: {}", variable, value, fmt::join(choices, ", "));
-  return found - choices.begin();
-}
-
-}  // namespace
 
 class Gpu::Memory final : public Buffer {
  public:
@@ -93,8 +78,8 @@ class Gpu::Memory final : public Buffer {
 Platform Platform::from_environment() {
   const std::filesystem::path caches = user_cache_folder();
   return {.cache_folder = caches.empty() ? caches : caches / "fovea/cuda",
-          .reference_kernels = read_switch("FOVEA_CUDA_KERNELS", {"libraries", "reference"}) == 1,
-          .replay = static_cast<Replay>(read_switch("FOVEA_CUDA_REPLAY", {"branches", "chain", "steps"}))};
+          .reference_kernels = environment_choice("FOVEA_CUDA_KERNELS", {"libraries", "reference"}) == 1,
+          .replay = static_cast<Replay>(environment_choice("FOVEA_CUDA_REPLAY", {"branches", "chain", "steps"}))};
 }
 
 int count_gpus(const Driver& driver) {

@@ -26,10 +26,7 @@ Work plan_rows(const Step& step, const char* function, int64_t rows) {
 Tensor sorted_order(const Tensor& indices) {
   Tensor order = indices;  // The first round does not read it.
   for (int64_t run = 1; run < std::max<int64_t>(indices.size(1), 2); run *= 2) {
-    auto round = std::make_shared<Lowered>();
-    round->label = "merge_runs";
-    round->settings = std::to_string(run);
-    round->outputs = {indices.spec()};
+    auto round = std::make_shared<Lowered>("merge_runs", std::to_string(run), Specs{indices.spec()});
     round->plan = [run](Planner& /*planner*/, const Step& step) {
       const Shape& shape = step.input_specs[0].shape;
       Work work = specialize(step, "merge_runs", shape).on_threads(shape.count());

@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "fovea/cuda/depthwise.h"
-#include "fovea/cuda/passes.h"
 
 namespace fovea::cuda {
 namespace {
@@ -72,11 +71,9 @@ Graph join_gradients(const Hardware& hardware, const Graph& graph) {
   const auto is_known = [&](const Value& value) { return rewriter.has_rebuilt(value); };
   const auto try_to_join = [&](Node& weight_grad, Node& input_grad) {
     if (joined.contains(&weight_grad) || joined.contains(&input_grad) || !are_partners(weight_grad, input_grad)) return;
-    std::vector<Value> values = input_grad.inputs;
-    values.push_back(weight_grad.inputs[0]);
+    const std::vector<Value> values = chained(input_grad.inputs, {weight_grad.inputs[0]});
     if (!std::all_of(values.begin(), values.end(), is_known)) return;
-    Tensors operands;
-    for (const Value& value : values) operands.push_back(rewriter.rebuilt(value));
+    const Tensors operands = mapped(values, [&](const Value& value) { return rewriter.rebuilt(value); });
     const Tensors results = input_grad.as<Depthwise>()->all_gradients(hardware, operands);
     joined[&input_grad] = results[0];
     joined[&weight_grad] = sum_of_parts(results[1], weight_grad.outputs[0]);

@@ -7,7 +7,6 @@
 #include <memory>
 
 #include "fovea/base/disk_cache.h"
-#include "fovea/base/error.h"
 #include "fovea/base/workers.h"
 #include "fovea/cuda/library.h"
 
@@ -50,14 +49,9 @@ std::vector<std::string> options_for(const Kernel& kernel, int architecture) {
 }
 
 std::string compile(const Nvrtc& nvrtc, const Kernel& kernel, int architecture) {
-  std::vector<const char*> names, texts, arguments;
-  for (const KernelFile& file : kernel_files()) {
-    names.push_back(file.name);
-    texts.push_back(file.text);
-  }
+  const auto names = mapped(kernel_files(), &KernelFile::name), texts = mapped(kernel_files(), &KernelFile::text);
   const std::vector<std::string> options = options_for(kernel, architecture);
-  arguments.reserve(options.size());
-  for (const std::string& option : options) arguments.push_back(option.c_str());
+  const auto arguments = mapped(options, [](const std::string& option) { return option.c_str(); });
 
   nvrtcProgram program = nullptr;
   nvrtc.nvrtcCreateProgram(&program, kernel.source.c_str(), (kernel.entry + ".cu").c_str(), names.size(), texts.data(),

@@ -17,8 +17,7 @@ Symbols open_library(const std::string& file_name);
 class Library {
  public:
   explicit Library(Symbols symbols) : symbols_(std::move(symbols)) {}
-  Library(const Library&) = delete;
-  Library& operator=(const Library&) = delete;
+  Library(Library&&) = delete;
   virtual ~Library() = default;
 
   void* find(const char* name) const;

@@ -1,11 +1,56 @@
 #pragma once
 
-// The passes that only a GPU wants. compiler/passes.cpp says where they run among the others.
+// The passes that only a GPU wants, and the steps that they make. compiler/passes.cpp says where they run.
 
+#include "fovea/compiler/fused.h"
 #include "fovea/compiler/graph.h"
 #include "fovea/cuda/gpu.h"
 
 namespace fovea::cuda {
+
+// Loops that differ only in the size of their first axis, and do not depend on one another. The operands are the
+// first loop's, then the second's, and so on.
+struct FusedBatch final : LoopStep {
+  // Where that axis is the only one, all its sizes have the same greatest common divisor with this.
+  static constexpr int64_t kCommonFactor = 8;
+  static constexpr int64_t kMostElements = 1 << 28;  // of one loop
+
+  std::string name() const override { return "fused_batch"; }
+  std::optional<std::string> attributes() const override;
+  Specs infer(const Specs& inputs) const override;
+
+  std::string summary() const override;
+  bool runs_in_place(int input, const TensorSpec& input_spec, int output) const override;
+
+  std::vector<Fused> loops;
+  int inputs_each = 0;
+};
+
+// A kernel that also runs loops without reductions on the elements that it has at hand: one that computes an input of
+// its, and others on its outputs. Only for primitives that have LoopSockets.
+struct WithLoops final : LoopStep {
+  struct Part {
+    PrimitivePtr primitive;
+    Specs inputs, outputs;
+    // For each of those, its position among the whole's inputs and outputs, or -1 for what only passes in registers.
+    std::vector<int> slots;
+    int fed_output = -1;  // of a loop that runs before the kernel, the output that the kernel reads
+  };
+
+  std::string name() const override { return kernel.primitive->name(); }
+  Specs infer(const Specs& /*inputs*/) const override { return outputs; }
+  int64_t multiply_adds(const Specs& /*inputs*/) const override {
+    return kernel.primitive->multiply_adds(kernel.inputs);
+  }
+
+  std::string summary() const override;
+  bool runs_in_place(int /*input*/, const TensorSpec& /*input_spec*/, int /*output*/) const override { return false; }
+
+  Part kernel;
+  std::vector<Part> loops;  // in the order in which they run
+  Specs outputs;
+  int operand_count = 0;
+};
 
 // Has a depthwise convolution's kernel also compute the GELU after it, and one kernel compute all its gradients.
 Graph join_depthwise(const Hardware& hardware, const Graph& graph);

@@ -7,12 +7,11 @@ namespace {
 
 // Between an image, with `offset` rows and columns of zeros before it, and one whose pixels are its squares of `side`.
 Tensor regroup(const Tensor& x, const Shape& image, const Shape& squares, int side, int offset, bool to_squares) {
-  auto regrouping = std::make_shared<Lowered>();
-  regrouping->label = to_squares ? "to_squares" : "from_squares";
-  regrouping->settings = fmt::format("{} {} side {} offset {}", image, squares, side, offset);
-  regrouping->outputs = {x.spec().with(to_squares ? squares : image)};
+  const char* function = to_squares ? "to_squares" : "from_squares";
+  const std::string settings = fmt::format("{} {} side {} offset {}", image, squares, side, offset);
+  auto regrouping = std::make_shared<Lowered>(function, settings, Specs{x.spec().with(to_squares ? squares : image)});
   regrouping->sockets = {.outputs = 1};
-  regrouping->plan = [=, function = regrouping->label](Planner& /*planner*/, const Step& step) {
+  regrouping->plan = [=](Planner& /*planner*/, const Step& step) {
     const TensorSpec& output = step.output_specs[0];
     const int vector = to_squares ? vector_width(squares[3], output.dtype) : 1;
     Specialization kernel(step, "filling.cuh", function);

@@ -105,9 +105,8 @@ LoopSockets sockets_of(const Primitive& primitive) {
 
 Tensors Lowered::of(const Primitive& original, const Tensors& original_inputs, const Tensors& inputs, Specs outputs,
                     Plan plan, LoopSockets sockets) {
-  auto lowered = std::make_shared<Lowered>();
-  lowered->stand_for(original, specs_of(original_inputs));
-  lowered->outputs = std::move(outputs);
+  const int64_t cost = original.multiply_adds(specs_of(original_inputs));
+  auto lowered = std::make_shared<Lowered>(original.name(), original.attributes(), std::move(outputs), cost);
   lowered->sockets = sockets;
   lowered->plan = std::move(plan);
   return apply_all(lowered, inputs);

@@ -7,14 +7,11 @@
 #include "fovea/cuda/graph.h"
 
 namespace fovea::cuda {
-namespace {
 
 constexpr double kNever = std::numeric_limits<double>::infinity();
 
 // A kernel that follows a library call reads and writes the output. Compiling it to time it would gain little.
-double estimated_launch_seconds(const Step& step) { return 2e-6 + 2.0 * step.output_specs[0].bytes() / 2e12; }
-
-}  // namespace
+static double estimated_launch_seconds(const Step& step) { return 2e-6 + 2.0 * step.output_specs[0].bytes() / 2e12; }
 
 std::optional<Work> Tuner::fastest(const std::string& problem, const Step& step,
                                    const std::function<std::vector<Candidate>()>& list) {
@@ -29,12 +26,10 @@ std::optional<Work> Tuner::fastest(const std::string& problem, const Step& step,
 
   std::vector<std::shared_ptr<Buffer>> buffers;
   std::vector<void*> operands;
-  for (const Specs* specs : {&step.input_specs, &step.output_specs}) {
-    for (const TensorSpec& spec : *specs) {
-      operands.push_back(buffers.emplace_back(gpu_.allocate(spec.bytes()))->data());
-      // Zeros run faster than real data. These bytes read as 0.0115 in both types.
-      gpu_.driver().cuMemsetD8Async(device_pointer(operands.back()), 0x3c, spec.bytes(), gpu_.stream());
-    }
+  for (const TensorSpec& spec : chained(step.input_specs, step.output_specs)) {
+    operands.push_back(buffers.emplace_back(gpu_.allocate(spec.bytes()))->data());
+    // Zeros run faster than real data. These bytes read as 0.0115 in both types.
+    gpu_.driver().cuMemsetD8Async(device_pointer(operands.back()), 0x3c, spec.bytes(), gpu_.stream());
   }
   std::optional<Work> winner;
   std::exception_ptr refusal;

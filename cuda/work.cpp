@@ -53,17 +53,12 @@ Specialization::Specialization(const Step& step, std::string family, std::string
     : family_(std::move(family)),
       function_(std::move(function)),
       operand_count_(step.input_specs.size() + step.output_specs.size() + 2) {
-  int64_t largest = 0;
-  for (const Specs* specs : {&step.input_specs, &step.output_specs}) {
-    for (const TensorSpec& spec : *specs) largest = std::max(largest, spec.shape.count());
-  }
   const auto* joined = dynamic_cast<const WithLoops*>(step.primitive.get());
-  if (const auto* fused = dynamic_cast<const Fused*>((joined ? joined->kernel.primitive : step.primitive).get())) {
-    largest = std::max(largest, fused->space.count());
-  }
-  for (size_t i = 0; joined && i < joined->loops.size(); ++i) {
-    for (const TensorSpec& spec : joined->loops[i].inputs) largest = std::max(largest, spec.shape.count());
-  }
+  const auto* fused = dynamic_cast<const Fused*>((joined ? joined->kernel.primitive : step.primitive).get());
+  Specs arrays = chained(step.input_specs, step.output_specs);
+  for (size_t i = 0; joined && i < joined->loops.size(); ++i) append(arrays, joined->loops[i].inputs);
+  int64_t largest = fused ? fused->space.count() : 0;
+  for (const TensorSpec& spec : arrays) largest = std::max(largest, spec.shape.count());
   // The margin is for indices that are computed before they are found to be out of range.
   declare(largest < (1 << 29) ? "using Index = int;" : "using Index = long long;");
   set("kOutput", step.input_specs.size()).set("kScratch", operand_count_ - 2).set("kTable", operand_count_ - 1);
@@ -73,9 +68,8 @@ Specialization::Specialization(const Step& step, std::string family, std::string
 
 // The function sees its usual operands, and then each loop's.
 void Specialization::attach(const WithLoops& joined) {
-  std::vector<int> slots = joined.kernel.slots;
   const int scratch = joined.operand_count;
-  slots.insert(slots.end(), {scratch, scratch + 1});
+  std::vector<int> slots = chained(joined.kernel.slots, {scratch, scratch + 1});
   operand_count_ = scratch + 2;
 
   std::string before, after;

@@ -5,8 +5,7 @@
 #include <string_view>
 
 #include "fovea/compiler/backend.h"
-#include "fovea/cuda/gpu.h"
-#include "fovea/cuda/joined_loops.h"
+#include "fovea/cuda/passes.h"
 
 namespace fovea::cuda {
 

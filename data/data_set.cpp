@@ -5,10 +5,9 @@
 #include <set>
 #include <utility>
 
-#include "fovea/base/error.h"
+#include "fovea/base/file.h"
 #include "fovea/base/text.h"
 #include "fovea/base/workers.h"
-#include "fovea/data/image/image_file.h"
 #include "fovea/data/mask_survey.h"
 
 namespace fovea {
@@ -16,8 +15,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using Lines = std::vector<std::string>;
-
-void append(Lines& lines, const Lines& more) { lines.insert(lines.end(), more.begin(), more.end()); }
 
 // Keeps the first twenty lines, and counts the others as "and 5 more `what`".
 Lines shortened(Lines lines, const std::string& what) {
@@ -124,6 +121,20 @@ Image try_read(const std::function<Image()>& read, Lines& errors) try { return r
 
 std::string empty_masks_note(const std::string& set, size_t empty, size_t all) {
   return fmt::format("{}: no foreground in {} of {}", set, empty, counted(all, "mask"));
+}
+
+std::string fingerprint(const DataSet& set) {
+  std::vector<uint32_t> files(set.pairs.size());
+  for_each_task(set.pairs.size(), 0, [&](size_t i) {
+    const Pair& pair = set.pairs[i];
+    const std::vector<uint32_t> parts{file_checksum(pair.image), file_checksum(pair.mask),
+                                      static_cast<uint32_t>(pair.mask_orientation),
+                                      static_cast<uint32_t>(pair.coding->kind)};
+    files[i] = checksum(pair.coding->values, checksum(pair.coding->colours, checksum(parts)));
+  });
+  uint32_t names = 0;
+  for (const Pair& pair : set.pairs) names = checksum(pair.name + '\0', names);
+  return fmt::format("{} pairs, names {:08x}, files {:08x}", set.pairs.size(), names, checksum(files));
 }
 
 void check_data_set(DataSet& set, int threads, const PairVisitor& visit) {

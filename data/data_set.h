@@ -6,7 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "fovea/data/image/image.h"
 #include "fovea/data/image/mask.h"
 #include "fovea/data/layout.h"
 
@@ -59,6 +58,10 @@ Image try_read(const std::function<Image()>& read, std::vector<std::string>& err
 
 // A few empty masks are usual, but the user should know how many there are.
 std::string empty_masks_note(const std::string& set, size_t empty, size_t all);
+
+// Such as "12 pairs, names 40dbf604, files 83e80d61". It changes with the pairs' names, the files' bytes and the way in
+// which the masks are read. It does not depend on where the set lies, nor on any decoder.
+std::string fingerprint(const DataSet& set);
 
 // Called from several threads with each readable pair.
 using PairVisitor = std::function<void(size_t index, const Image& rgb, const Image& mask)>;

@@ -74,12 +74,6 @@ void keep_one_per_stem(std::vector<ImageFile>& files, std::vector<std::string>& 
   files.erase(std::unique(files.begin(), files.end(), same_stem), files.end());
 }
 
-std::vector<std::string> stems_of(std::span<const ImageFile> files) {
-  std::vector<std::string> stems(files.size());
-  std::ranges::transform(files, stems.begin(), &ImageFile::stem);
-  return stems;
-}
-
 std::vector<const ImageFile*> match_stems(const std::vector<std::string>& stems, std::span<const ImageFile> files) {
   const auto starts_a_word = [](const std::string& ending) { return ending.find_first_of("_-. ") == 0; };
   const std::vector<std::string> file_endings = shared_endings(stems_of(files));
@@ -103,8 +97,7 @@ std::string folder_name(const fs::path& folder) {
 
 std::vector<std::string> distinct_names(std::span<const fs::path> folders, const std::string& avoided) {
   for (const char* level : {".", ".."}) {
-    std::vector<std::string> names;
-    for (const fs::path& folder : folders) names.push_back(folder_name(folder / level));
+    auto names = mapped(folders, [&](const fs::path& folder) { return folder_name(folder / level); });
     const std::set<std::string> distinct(names.begin(), names.end());
     if (distinct.size() == names.size() && !distinct.contains(avoided)) return names;
   }

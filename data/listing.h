@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "fovea/base/lists.h"
+
 namespace fovea {
 
 struct ImageFile {
@@ -22,7 +24,7 @@ std::vector<std::string> subfolders(const std::filesystem::path& root);
 // Sorts by stem and keeps one file of each. Every other one is reported by a line in `problems`.
 void keep_one_per_stem(std::vector<ImageFile>& files, std::vector<std::string>& problems);
 
-std::vector<std::string> stems_of(std::span<const ImageFile> files);
+inline std::vector<std::string> stems_of(std::span<const ImageFile> files) { return mapped(files, &ImageFile::stem); }
 
 // For each stem its file in a sorted list, or null. If no stem is a file's, they may differ by an ending that all of
 // one side carry, as a.jpg and a_mask.png do, or a_rgb.jpg and a_gt.png.

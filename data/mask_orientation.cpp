@@ -2,7 +2,6 @@
 
 #include "fovea/base/text.h"
 #include "fovea/base/workers.h"
-#include "fovea/data/image/image_file.h"
 #include "fovea/data/mask_survey.h"
 
 namespace fovea {

@@ -1,20 +1,10 @@
 #include "fovea/data/training_data.h"
 
-#include <libdeflate.h>
-
 #include <algorithm>
 
-#include "fovea/base/error.h"
 #include "fovea/base/workers.h"
-#include "fovea/data/fingerprint.h"
-#include "fovea/data/image/image_file.h"
 
 namespace fovea {
-namespace {
-
-uint32_t checksum(const Image& planes) { return libdeflate_crc32(0, planes.pixels.data(), planes.pixels.size()); }
-
-}  // namespace
 
 TrainingData::TrainingData(DataSet set, const TrainingDataOptions& options)
     : set_(std::move(set)), options_(options), checksums_(set_.pairs.size()) {
@@ -22,14 +12,10 @@ TrainingData::TrainingData(DataSet set, const TrainingDataOptions& options)
   if (count() * pair_bytes() <= options_.cache_bytes) cache_.reset(new uint8_t[count() * pair_bytes()]);
   check_data_set(set_, options_.threads, [&](size_t i, const Image& rgb, const Image& mask) {
     const Image planes = planes_of(rgb, mask);
-    checksums_[i] = checksum(planes);
+    checksums_[i] = checksum(planes.pixels);
     if (cache_) std::ranges::copy(planes.pixels, &cache_[i * pair_bytes()]);
   });
   fingerprint_ = fovea::fingerprint(set_);
-}
-
-uint32_t TrainingData::pixel_checksum() const {
-  return libdeflate_crc32(0, checksums_.data(), checksums_.size() * sizeof(uint32_t));
 }
 
 void TrainingData::prefetch(std::span<const int64_t> indices) {
@@ -65,7 +51,8 @@ std::vector<uint8_t> TrainingData::decode(std::span<const int64_t> indices) cons
   for_each_task(indices.size(), options_.threads, [&](size_t i) {
     const Pair& pair = set_.pairs[checked(indices[i])];
     const Image planes = planes_of(to_rgb(read_image(pair.image)), read_mask(pair));
-    if (checksum(planes) != checksums_[indices[i]]) fail("{} or its mask has changed since training began", pair.image);
+    if (checksum(planes.pixels) != checksums_[indices[i]])
+      fail("{} or its mask has changed since training began", pair.image);
     std::ranges::copy(planes.pixels, &bytes[i * pair_bytes()]);
   });
   return bytes;

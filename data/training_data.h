@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "fovea/base/file.h"
 #include "fovea/data/data_set.h"
 
 namespace fovea {
@@ -24,18 +25,17 @@ class TrainingData {
  public:
   // Reads the whole set once, and fails as check_data_set does.
   TrainingData(DataSet set, const TrainingDataOptions& options);
-  TrainingData(const TrainingData&) = delete;
-  TrainingData& operator=(const TrainingData&) = delete;
+  TrainingData(TrainingData&&) = delete;
 
   const DataSet& set() const { return set_; }
   int64_t count() const { return static_cast<int64_t>(set_.pairs.size()); }
   int64_t pair_bytes() const { return int64_t{4} * options_.size * options_.size; }
   bool streamed() const { return !cache_; }
 
-  // See fingerprint.h.
+  // As `fingerprint(set())`, from the time when the set was read.
   const std::string& fingerprint() const { return fingerprint_; }
   // Of the decoded pairs. Checkpoints of format version 1 hold this in place of a checksum of the files.
-  uint32_t pixel_checksum() const;
+  uint32_t pixel_checksum() const { return checksum(checksums_); }
 
   // Announces a batch that `read` will be asked for, so that worker threads decode it meanwhile. It does nothing unless
   // the set is streamed.

@@ -70,8 +70,8 @@ Safetensors with_backbone(Safetensors file, const std::filesystem::path& backbon
   std::filesystem::path path = backbone_file;
   if (path.empty()) {
     try {
-      if (hub_id.empty()) fail("it names no hub id");
-      path = fetch_exact_weights(hub_id, checksum, HubOptions::from_environment(console));
+      if (hub_id.empty() || checksum.empty()) fail("it names no hub id or no checksum");
+      path = fetch_weights(hub_id, HubOptions::from_environment(console), checksum);
     } catch (const Error& error) {
       fail("{} needs its backbone, but {}\n  Give --backbone-weights a copy of that file, whose SHA-256 is {}",
            file.source, error.what(), checksum);

@@ -1,17 +1,13 @@
 #include "fovea/inference/model_file.h"
 
-#include <charconv>
-
+#include "fovea/base/text.h"
 #include "fovea/compiler/backend.h"
 #include "fovea/inference/compact_model.h"
 #include "fovea/io/hub.h"
 
 namespace fovea {
-namespace {
 
 constexpr const char* kVersionKey = "fovea_format";
-
-}  // namespace
 
 Settings ModelSpec::settings() {
   return {
@@ -52,12 +48,8 @@ Metadata model_metadata(ModelSpec spec) {
 void check_format_version(const Safetensors& file) {
   const auto entry = file.metadata.find(kVersionKey);
   if (entry == file.metadata.end()) fail("{} was not written by Fovea: it has no format version", file.source);
-  const std::string& text = entry->second;
-  int version = 0;
-  if (std::from_chars(text.data(), text.data() + text.size(), version).ptr != text.data() + text.size() ||
-      version < 1) {
-    fail("{} is damaged: its format version is '{}'", file.source, text);
-  }
+  const int version = parse_integer<int>(entry->second).value_or(0);
+  if (version < 1) fail("{} is damaged: its format version is '{}'", file.source, entry->second);
   if (version > kFormatVersion) {
     fail("{} has format version {}, but this Fovea reads only up to version {}: use a newer Fovea", file.source,
          version, kFormatVersion);

@@ -4,7 +4,6 @@
 #include <bit>
 #include <future>
 
-#include "fovea/base/workers.h"
 #include "fovea/data/augment.h"
 #include "fovea/data/image/saliency.h"
 #include "fovea/runtime/runtime.h"

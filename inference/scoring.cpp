@@ -1,8 +1,22 @@
 #include "fovea/inference/scoring.h"
 
-#include "fovea/data/image/image_file.h"
+#include <algorithm>
+#include <cmath>
+
+#include "fovea/ops/random_bits.h"
 
 namespace fovea {
+
+// Blocks of pure colours with noise on top, so that fine and coarse filters both respond.
+static Image test_picture(int side) {
+  constexpr int kBlocks = 4;
+  Image picture(side, side, 3);
+  for (size_t i = 0; i < picture.pixels.size(); ++i) {
+    const size_t x = i / 3 % side, y = i / 3 / side, block = y * kBlocks / side * kBlocks + x * kBlocks / side;
+    picture.pixels[i] = random_bits(0, block * 3 + i % 3) % 2 * 192 + random_bits(1, i) % 64;
+  }
+  return picture;
+}
 
 Evaluation score(Predictor& predictor, const std::string& method, const DataSet& set,
                  const std::function<void(size_t)>& progress) {
@@ -11,6 +25,15 @@ Evaluation score(Predictor& predictor, const std::string& method, const DataSet&
       set.pairs.size(), [&](size_t i) { return read_photo(set.pairs[i].image).rgb; },
       [&](size_t i, const Image& map) { evaluator.add(i, map); }, progress);
   return evaluator.finish();
+}
+
+bool can_predict(Predictor& predictor, std::span<const Image> photos) {
+  const auto has_finite_logits = [&](const Image& rgb) {
+    const Tensor input = Tensor::from_bytes(rgb.pixels.data(), predictor.input_spec(1));
+    const std::vector<float> logits = predictor.program().run({input})[0].to_vector();
+    return std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); });
+  };
+  return has_finite_logits(test_picture(predictor.size())) && std::ranges::all_of(photos, has_finite_logits);
 }
 
 }  // namespace fovea

@@ -1,21 +1,21 @@
 #include "fovea/io/download.h"
 
-#include "fovea/base/error.h"
-
-#ifdef FOVEA_HUB
-
-#include <curl/curl.h>
-
 #include <algorithm>
 #include <array>
-#include <chrono>
 #include <cstdlib>
 #include <exception>
 #include <thread>
 
+#include "fovea/base/error.h"
 #include "fovea/base/text.h"
 
+#ifdef FOVEA_HUB
+#include <curl/curl.h>
+#endif
+
 namespace fovea {
+
+#ifdef FOVEA_HUB
 namespace {
 
 constexpr long kConnectSeconds = 20;
@@ -40,8 +40,7 @@ struct Request {
     if (!http.certificate_file.empty()) curl_easy_setopt(curl, CURLOPT_CAINFO, http.certificate_file.c_str());
     if (!http.certificate_folder.empty()) curl_easy_setopt(curl, CURLOPT_CAPATH, http.certificate_folder.c_str());
   }
-  Request(const Request&) = delete;
-  Request& operator=(const Request&) = delete;
+  Request(Request&&) = delete;
   ~Request() { curl_easy_cleanup(curl); }
 
   CURLcode perform() const {
@@ -118,7 +117,7 @@ struct Request {
 
   const HttpOptions& options;
   CURL* curl = curl_easy_init();
-  std::function<void(std::string_view)> receive;
+  Receiver receive;
   int64_t received = 0;  // bytes of the file, over all tries
   int retries = 0;       // since the last new byte
   std::exception_ptr failure;
@@ -134,8 +133,7 @@ HttpHeaders ask_headers(const std::string& url, const HttpOptions& options) {
   return request.headers();
 }
 
-void download(const std::string& url, int64_t size, const HttpOptions& options,
-              const std::function<void(std::string_view piece)>& receive) {
+void download(const std::string& url, int64_t size, const HttpOptions& options, const Receiver& receive) {
   Request request(url, options);
   curl_easy_setopt(request.curl, CURLOPT_FOLLOWLOCATION, 1L);
   curl_easy_setopt(request.curl, CURLOPT_MAXREDIRS, 10L);
@@ -159,21 +157,13 @@ void download(const std::string& url, int64_t size, const HttpOptions& options,
   }
 }
 
-}  // namespace fovea
-
 #else
-
-namespace fovea {
 
 constexpr const char* kNoDownloader = "this build cannot download: it was configured without FOVEA_HUB";
 
-HttpHeaders ask_headers(const std::string& /*url*/, const HttpOptions& /*options*/) { fail("{}", kNoDownloader); }
-
-void download(const std::string& /*url*/, int64_t /*size*/, const HttpOptions& /*options*/,
-              const std::function<void(std::string_view)>& /*receive*/) {
-  fail("{}", kNoDownloader);
-}
-
-}  // namespace fovea
+HttpHeaders ask_headers(const std::string&, const HttpOptions&) { fail("{}", kNoDownloader); }
+void download(const std::string&, int64_t, const HttpOptions&, const Receiver&) { fail("{}", kNoDownloader); }
 
 #endif
+
+}  // namespace fovea

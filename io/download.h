@@ -29,7 +29,7 @@ HttpHeaders ask_headers(const std::string& url, const HttpOptions& options);
 
 // Passes the `size` bytes of an HTTP GET to `receive`, which may throw, piece by piece. A download that breaks off
 // continues where it stopped, so `receive` gets each byte once.
-void download(const std::string& url, int64_t size, const HttpOptions& options,
-              const std::function<void(std::string_view piece)>& receive);
+using Receiver = std::function<void(std::string_view piece)>;
+void download(const std::string& url, int64_t size, const HttpOptions& options, const Receiver& receive);
 
 }  // namespace fovea

@@ -10,8 +10,6 @@
 #include <utility>
 
 #include "fovea/base/disk_cache.h"
-#include "fovea/base/error.h"
-#include "fovea/base/file.h"
 
 // A repository's folder in the cache holds blobs/SHA256, the link snapshots/COMMIT/FILE to it, and the commit's name
 // in refs/main. They are written in that order, so whatever can be reached is whole.
@@ -23,11 +21,6 @@ namespace fs = std::filesystem;
 
 constexpr const char* kFile = "model.safetensors";
 constexpr size_t kCommitDigits = 40, kSha256Digits = 64;
-
-std::string environment(const char* name, const std::string& otherwise = "") {
-  const char* value = std::getenv(name);
-  return value != nullptr && *value != 0 ? value : otherwise;
-}
 
 // Only such text from a server may become part of a path.
 bool is_hex(const std::string& text, size_t digits) {
@@ -90,30 +83,6 @@ fs::path link_snapshot(const fs::path& folder, const Promise& promise) {
   return link;
 }
 
-// With an empty `required_sha256`, any version of the file will do.
-fs::path fetch(const std::string& hub_id, const std::string& required_sha256, const HubOptions& options) {
-  if (!is_hub_id(hub_id)) fail("\"{}\" is no hub id, which has the form owner/name", hub_id);
-  const fs::path folder = options.cache / ("models--" + std::string(hub_id).replace(hub_id.find('/'), 1, "--"));
-  const std::string endpoint = options.endpoint.substr(0, options.endpoint.find_last_not_of('/') + 1);
-  const std::string url = fmt::format("{}/{}/resolve/main/{}", endpoint, hub_id, kFile);
-  const bool any = required_sha256.empty();
-  try {
-    if (!any && fs::exists(folder / "blobs" / required_sha256)) return folder / "blobs" / required_sha256;
-    // A cache that was copied without its links has the file in its snapshot alone.
-    const std::optional<fs::path> cached = find_cached(folder);
-    if (cached && (any || sha256(MappedFile(*cached).bytes()) == required_sha256)) return *cached;
-    if (options.offline) fail("HF_HUB_OFFLINE is set, and {} does not hold it", options.cache.string());
-    const Promise promise(url, options.http);
-    if (!any && promise.sha256 != required_sha256) {
-      fail("the hub now serves another file: its SHA-256 is {}, not the required {}", promise.sha256, required_sha256);
-    }
-    download_blob(folder / "blobs" / promise.sha256, url, promise, options.http);
-    return link_snapshot(folder, promise);
-  } catch (const std::runtime_error& error) {
-    fail("cannot fetch {}: {}", url, error.what());
-  }
-}
-
 }  // namespace
 
 HubOptions HubOptions::from_environment(Console console) {
@@ -150,11 +119,28 @@ bool is_hub_id(const std::string& text) {
   return slash != std::string::npos && is_name(text.substr(0, slash)) && is_name(text.substr(slash + 1));
 }
 
-fs::path fetch_weights(const std::string& hub_id, const HubOptions& options) { return fetch(hub_id, "", options); }
-
-fs::path fetch_exact_weights(const std::string& hub_id, const std::string& required_sha256, const HubOptions& options) {
-  if (!is_hex(required_sha256, kSha256Digits)) fail("\"{:.80}\" is no SHA-256", required_sha256);
-  return fetch(hub_id, required_sha256, options);
+fs::path fetch_weights(const std::string& hub_id, const HubOptions& options, const std::string& required_sha256) {
+  if (!is_hub_id(hub_id)) fail("\"{}\" is no hub id, which has the form owner/name", hub_id);
+  const fs::path folder = options.cache / ("models--" + std::string(hub_id).replace(hub_id.find('/'), 1, "--"));
+  const std::string endpoint = options.endpoint.substr(0, options.endpoint.find_last_not_of('/') + 1);
+  const std::string url = fmt::format("{}/{}/resolve/main/{}", endpoint, hub_id, kFile);
+  const bool any = required_sha256.empty();
+  if (!any && !is_hex(required_sha256, kSha256Digits)) fail("\"{:.80}\" is no SHA-256", required_sha256);
+  try {
+    if (!any && fs::exists(folder / "blobs" / required_sha256)) return folder / "blobs" / required_sha256;
+    // A cache that was copied without its links has the file in its snapshot alone.
+    const std::optional<fs::path> cached = find_cached(folder);
+    if (cached && (any || sha256(MappedFile(*cached).bytes()) == required_sha256)) return *cached;
+    if (options.offline) fail("HF_HUB_OFFLINE is set, and {} does not hold it", options.cache.string());
+    const Promise promise(url, options.http);
+    if (!any && promise.sha256 != required_sha256) {
+      fail("the hub now serves another file: its SHA-256 is {}, not the required {}", promise.sha256, required_sha256);
+    }
+    download_blob(folder / "blobs" / promise.sha256, url, promise, options.http);
+    return link_snapshot(folder, promise);
+  } catch (const std::runtime_error& error) {
+    fail("cannot fetch {}: {}", url, error.what());
+  }
 }
 
 fs::path locate_weights(const std::string& file_or_hub_id, const HubOptions& options) {

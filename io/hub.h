@@ -26,13 +26,12 @@ bool is_hub_id(const std::string& text);
 
 // The path of a Hugging Face repository's model.safetensors, in the cache that Python's clients use too. If it is not
 // there yet it is downloaded, and enters the cache only once its size and SHA-256 are right.
+//
+// With `required_sha256`, no other version will do. The cache names its files by theirs, so a cached one costs neither
+// a request nor a hash. It fails, before any download, if the repository now holds other bytes.
 std::filesystem::path fetch_weights(const std::string& hub_id,
-                                    const HubOptions& options = HubOptions::from_environment());
-
-// The same for a file that must have this SHA-256. The cache names its files by theirs, so a cached one costs neither a
-// request nor a hash. Fails, before any download, if the repository now holds other bytes.
-std::filesystem::path fetch_exact_weights(const std::string& hub_id, const std::string& required_sha256,
-                                          const HubOptions& options = HubOptions::from_environment());
+                                    const HubOptions& options = HubOptions::from_environment(),
+                                    const std::string& required_sha256 = "");
 
 // The file of that name if there is one, or else what `fetch_weights` gives.
 std::filesystem::path locate_weights(const std::string& file_or_hub_id,

@@ -79,7 +79,7 @@ class Rules {
 
     // Between the matrix products of attention, values need not be transposed there and back.
     const auto is_plain = [&](const Tensor& x) { return x.rank() == 0 || to_.has_plain(x); };
-    const bool stays_plain = rank_ == 4 && std::all_of(x_.begin(), x_.end(), is_plain);
+    const bool stays_plain = rank_ == 4 && std::ranges::all_of(x_, is_plain);
     OnnxExporter::Names operands;
     for (const Tensor& x : x_) {
       const std::string name = stays_plain ? to_.plain(x) : to_.aligned(x, rank_);
@@ -220,8 +220,7 @@ class Rules {
 
   std::string rule(const Concat& op) {
     const auto has_batch = [&](const Tensor& part) { return OnnxExporter::grows(part.size(op.axis)); };
-    require_open_batch(OnnxExporter::grows(shape_[op.axis]) || std::none_of(x_.begin(), x_.end(), has_batch),
-                       "extends");
+    require_open_batch(OnnxExporter::grows(shape_[op.axis]) || std::ranges::none_of(x_, has_batch), "extends");
     return graph_.add("Concat", inputs(), {{"axis", axis(op.axis)}});
   }
 
@@ -241,8 +240,8 @@ class Rules {
     // One size that grows with the batch can be left to the runtime, which then needs no arithmetic on shapes.
     const auto grows = [](int64_t size) { return OnnxExporter::grows(size); };
     Shape wanted = shape_;
-    if (shape_.count() > 0 && std::count_if(shape_.begin(), shape_.end(), grows) == 1) {
-      wanted[std::find_if(shape_.begin(), shape_.end(), grows) - shape_.begin()] = -1;
+    if (shape_.count() > 0 && std::ranges::count_if(shape_, grows) == 1) {
+      wanted[std::ranges::find_if(shape_, grows) - shape_.begin()] = -1;
     }
     const OnnxGraph::Attributes attributes = {{"allowzero", int64_t{shape_.count() == 0}}};
     return to_.from_plain(graph_.add("Reshape", {to_.plain(x_[0]), to_.sizes(wanted)}, attributes), rank_);

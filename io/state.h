@@ -1,10 +1,9 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "fovea/io/safetensors.h"
-#include "fovea/tensor/named.h"
+#include "fovea/tensor/tensor.h"
 
 // Tensors to and from files. Files have PyTorch's layouts: a tensor of rank 4, [O, KH, KW, C] here, is [O, C, KH, KW]
 // there.

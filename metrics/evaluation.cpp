@@ -6,11 +6,8 @@
 #include <deque>
 #include <map>
 
-#include "fovea/base/error.h"
 #include "fovea/base/text.h"
 #include "fovea/base/workers.h"
-#include "fovea/data/image/image_file.h"
-#include "fovea/data/listing.h"
 
 namespace fovea {
 namespace {
@@ -32,8 +29,7 @@ MapFiles list_maps(const std::filesystem::path& folder, DataSet& set) {
   std::vector<ImageFile> files = list_images(folder);
   if (files.empty()) fail("{} holds no maps", folder.string());
   keep_one_per_stem(files, set.unpaired);
-  std::vector<std::string> names(set.pairs.size());
-  std::ranges::transform(set.pairs, names.begin(), &Pair::name);
+  const std::vector<std::string> names = mapped(set.pairs, &Pair::name);
   const std::vector<const ImageFile*> matches = match_stems(names, files);
   MapFiles maps;
   for (size_t i = 0; i < matches.size(); ++i) {
@@ -125,7 +121,7 @@ std::vector<Evaluation> evaluate_maps(std::span<const MapFolder> methods, const 
       if (!map.empty() && !mask.empty()) evaluators[m].add(i, map, mask);
     }
   });
-  for (const auto& lines : errors) faults.problems.insert(faults.problems.end(), lines.begin(), lines.end());
+  for (const auto& lines : errors) append(faults.problems, lines);
   require_no_problems(faults);
 
   std::vector<Evaluation> evaluations;

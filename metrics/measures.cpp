@@ -10,7 +10,6 @@
 
 #include "fovea/base/settings.h"
 #include "fovea/data/image/mask.h"
-#include "fovea/metrics/weighted_f.h"
 
 namespace fovea {
 namespace {

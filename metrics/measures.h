@@ -72,4 +72,8 @@ Measurement measure(const Image& map, const Image& mask);
 // Fills in the scores that are read off the curves: the maxima, the means and the area.
 void summarise_curves(Measurement& measurement);
 
+// One part of `measure`: Margolin, Zelnik-Manor and Tal, "How to Evaluate Foreground Maps?", 2014. A level v of the map
+// stands for (v - low) / (high - low). `truth` is 1 at `foreground` pixels, at least one, and 0 elsewhere.
+double weighted_f_measure(const Image& map, int low, int high, const Image& truth, int64_t foreground);
+
 }  // namespace fovea

@@ -2,7 +2,7 @@
 // of unpredictable branches. Searching outwards along the row, for 32 pixels at once in 16-bit lanes, does more
 // arithmetic in far less time, and can stop early wherever the map is black, since no error is there to be weighed.
 
-#include "fovea/metrics/weighted_f.h"
+#include "fovea/metrics/measures.h"
 
 #include <algorithm>
 #include <cmath>

@@ -4,11 +4,10 @@
 #include "fovea/ops/ops.h"
 
 namespace fovea {
-namespace {
 
-Tensor bce_and_iou(const Tensor& logits, const Tensor& mask) { return bce_loss(logits, mask) + iou_loss(logits, mask); }
-
-}  // namespace
+static Tensor bce_and_iou(const Tensor& logits, const Tensor& mask) {
+  return bce_loss(logits, mask) + iou_loss(logits, mask);
+}
 
 Tensor LossInfo::operator()(const Tensors& logits, const Tensor& mask) const {
   Tensor total = of_map(logits.at(0), mask);

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "fovea/models/backbone.h"
-#include "fovea/nn/module.h"
 
 namespace fovea {
 

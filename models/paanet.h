@@ -2,7 +2,6 @@
 
 #include "fovea/models/blocks.h"
 #include "fovea/models/config.h"
-#include "fovea/models/contrast.h"
 
 // Equation numbers are the paper's; docs/networks.md says how its gaps are filled.
 

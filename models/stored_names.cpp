@@ -1,7 +1,5 @@
 #include "fovea/models/stored_names.h"
 
-#include "fovea/base/error.h"
-
 namespace fovea {
 
 StoredTensors renamed(const StoredTensors& tensors, const std::function<std::string(std::string)>& new_name) {

@@ -23,8 +23,7 @@ struct ForwardOptions {
 class ForwardPass {
  public:
   explicit ForwardPass(ForwardOptions options = {});
-  ForwardPass(const ForwardPass&) = delete;
-  ForwardPass& operator=(const ForwardPass&) = delete;
+  ForwardPass(ForwardPass&&) = delete;
   ~ForwardPass();
 
   // The innermost one, or null.

@@ -12,8 +12,7 @@ class StandIns {
     for (size_t i = 0; i < tensors_.size(); ++i)
       originals_.push_back(Storage::exchange(tensors_[i], values[i].value()));
   }
-  StandIns(const StandIns&) = delete;
-  StandIns& operator=(const StandIns&) = delete;
+  StandIns(StandIns&&) = delete;
   ~StandIns() {
     for (size_t i = 0; i < tensors_.size(); ++i) Storage::exchange(tensors_[i], originals_[i]);
   }

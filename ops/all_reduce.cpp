@@ -5,13 +5,10 @@
 #include "fovea/ops/view.h"
 
 namespace fovea {
-namespace {
 
-void check_summable(const TensorSpec& spec) {
+static void check_summable(const TensorSpec& spec) {
   if (spec.dtype != accumulation_type(spec.dtype)) fail("all_reduce: takes float32 or float64, not {}", spec);
 }
-
-}  // namespace
 
 Specs AllReduce::infer(const Specs& inputs) const {
   check_summable(inputs[0]);

@@ -4,14 +4,11 @@
 #include <utility>
 
 namespace fovea {
-namespace {
 
-double rounded(double value, DType dtype) {
+static double rounded(double value, DType dtype) {
   if (!is_floating(dtype)) return std::trunc(value);
   return visit_dtype(dtype, [&]<typename T>(T) -> double { return static_cast<T>(value); });
 }
-
-}  // namespace
 
 Tensor full(const TensorSpec& spec, double value) { return apply<Constant>({}, spec, rounded(value, spec.dtype)); }
 

@@ -12,7 +12,10 @@ Tensor grid_sample(const Tensor& image, const Tensor& grid);
 // The grid whose point for pixel (x, y) is matrices[n] * (x, y, 1), from `matrices` of [N, 2, 3].
 Tensor affine_grid(const Tensor& matrices, int64_t height, int64_t width);
 
-// In all three primitives, the grid has the image's accumulation type.
+// The same as grid_sample(images, affine_grid(matrices, H, W)), but with no grid in memory. `matrices` is [N, 2, 3].
+Tensor affine_warp(const Tensor& images, const Tensor& matrices);
+
+// In these three primitives, the grid has the image's accumulation type.
 struct GridSample final : NamedPrimitive {
   GridSample() : NamedPrimitive("grid_sample") {}
   Specs infer(const Specs& inputs) const override;
@@ -36,6 +39,12 @@ struct GridSampleImageGrad final : NamedPrimitive {
 struct GridSampleGridGrad final : NamedPrimitive {
   GridSampleGridGrad() : NamedPrimitive("grid_sample_grid_grad") {}
   Specs infer(const Specs& inputs) const override { return {inputs[1]}; }
+  Tensors definition(const Tensors& inputs) const override;
+};
+
+struct AffineWarp final : NamedPrimitive {
+  AffineWarp() : NamedPrimitive("affine_warp") {}
+  Specs infer(const Specs& inputs) const override;
   Tensors definition(const Tensors& inputs) const override;
 };
 

@@ -18,4 +18,3 @@
 #include "fovea/ops/reduce.h"
 #include "fovea/ops/resample.h"
 #include "fovea/ops/view.h"
-#include "fovea/ops/warp.h"

@@ -88,8 +88,7 @@ AxisWeights Resample::weights(const Shape& input, int axis) const {
                                           : matrix_entries(filter, window, input_size, output_size);
   if (transposed) {
     for (Entry& entry : entries) std::swap(entry.output, entry.input);
-    std::stable_sort(entries.begin(), entries.end(),
-                     [](const Entry& a, const Entry& b) { return a.output < b.output; });
+    std::ranges::stable_sort(entries, [](const Entry& a, const Entry& b) { return a.output < b.output; });
   }
   AxisWeights matrix{.first = std::vector<int32_t>(output_size + 1)};
   for (const Entry& entry : entries) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "fovea/tensor/named.h"
+#include "fovea/tensor/tensor.h"
 
 namespace fovea {
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "fovea/ops/pointwise.h"
-#include "fovea/tensor/named.h"
+#include "fovea/tensor/tensor.h"
 
 namespace fovea {
 

@@ -1,11 +1,11 @@
 #include "fovea/runtime/runtime.h"
 
-#include <charconv>
 #include <map>
 #include <mutex>
 #include <numeric>
 
 #include "fovea/base/settings.h"
+#include "fovea/base/text.h"
 #include "fovea/cpu/backend.h"
 
 #ifdef FOVEA_WITH_CUDA
@@ -82,17 +82,11 @@ Device choose_device(std::string_view name, std::optional<int> own_gpu) {
     std::iota(gpus.begin(), gpus.end(), own_gpu.value_or(0));
     return first_working(gpus);
   }
-  Device device = Device::cuda(own_gpu.value_or(0));
-  if (name != "cuda") {
-    constexpr std::string_view kPrefix = "cuda:";
-    const std::string_view number = name.starts_with(kPrefix) ? name.substr(kPrefix.size()) : "";
-    const auto [end, error] = std::from_chars(number.begin(), number.end(), device.index);
-    if (error != std::errc() || end != number.end()) {
-      throw UsageError(fmt::format("'{}' is no device: use auto, cpu, cuda or cuda:N", name));
-    }
-  }
-  backend_for(device).check_usable();
-  return device;
+  std::optional<int> index = name.starts_with("cuda:") ? parse_integer<int>(name.substr(5)) : std::nullopt;
+  if (name == "cuda") index = own_gpu.value_or(0);
+  if (!index) throw UsageError(fmt::format("'{}' is no device: use auto, cpu, cuda or cuda:N", name));
+  backend_for(Device::cuda(*index)).check_usable();
+  return Device::cuda(*index);
 }
 
 DType choose_precision(std::string_view name, Device device) {

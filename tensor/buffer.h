@@ -13,8 +13,7 @@ class Buffer {
  public:
   static constexpr size_t kAlignment = 256;
 
-  Buffer(const Buffer&) = delete;
-  Buffer& operator=(const Buffer&) = delete;
+  Buffer(Buffer&&) = delete;
   virtual ~Buffer() = default;
 
   void* data() const { return data_; }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <utility>
 
 #include "fovea/base/error.h"
 
@@ -17,21 +18,22 @@ struct Device {
   bool operator==(const Device&) const = default;
 };
 
-std::string to_string(Device device);
-
-// Where this thread's new tensors, and so new layers, are placed: the CPU, unless a DeviceScope says otherwise.
-Device default_device();
+inline std::string to_string(Device device) { return device.is_cpu() ? "cpu" : fmt::format("cuda:{}", device.index); }
 
 class DeviceScope {
  public:
-  explicit DeviceScope(Device device);
-  DeviceScope(const DeviceScope&) = delete;
-  DeviceScope& operator=(const DeviceScope&) = delete;
-  ~DeviceScope();
+  explicit DeviceScope(Device device) : previous_(std::exchange(current_, device)) {}
+  DeviceScope(DeviceScope&&) = delete;
+  ~DeviceScope() { current_ = previous_; }
 
  private:
+  friend Device default_device();
+  static inline thread_local Device current_;
   Device previous_;
 };
+
+// Where this thread's new tensors, and so new layers, are placed: the CPU, unless a DeviceScope says otherwise.
+inline Device default_device() { return DeviceScope::current_; }
 
 }  // namespace fovea
 

@@ -5,18 +5,15 @@
 #include <unordered_set>
 
 namespace fovea {
-namespace {
 
 // Keeps every count of bytes far from overflow.
 constexpr double kMaxElements = 1e15;
 
-void check_sizes(const Shape& shape, const Primitive* maker) {
+static void check_sizes(const Shape& shape, const Primitive* maker) {
   double elements = 1;
   for (const int64_t size : shape) elements *= size < 0 ? 2 * kMaxElements : std::max<int64_t>(size, 1);
   if (elements > kMaxElements) fail("{}: {} is no possible shape", maker ? maker->name() : "tensor", shape);
 }
-
-}  // namespace
 
 Node::Node(PrimitivePtr applied, std::vector<Value> operands, Specs results)
     : primitive(std::move(applied)),
@@ -53,11 +50,6 @@ std::vector<Value> Node::output_values() {
   std::vector<Value> values;
   for (size_t index = 0; index < outputs.size(); ++index) values.push_back(output(index));
   return values;
-}
-
-Tensors Node::output_tensors() {
-  const std::vector<Value> values = output_values();
-  return {values.begin(), values.end()};
 }
 
 const TensorSpec& Value::spec() const { return node->outputs[output]; }

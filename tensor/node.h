@@ -14,8 +14,7 @@ namespace fovea {
 // One application of a primitive to its inputs. It keeps those alive, so a tensor holds its whole history.
 struct Node : std::enable_shared_from_this<Node> {
   Node(PrimitivePtr applied, std::vector<Value> operands, Specs results);
-  Node(const Node&) = delete;
-  Node& operator=(const Node&) = delete;
+  Node(Node&&) = delete;
   ~Node();
 
   // Ids grow with time, so a node's id is greater than those of its inputs.
@@ -27,7 +26,9 @@ struct Node : std::enable_shared_from_this<Node> {
   }
   Value output(int index = 0) { return {shared_from_this(), index}; }
   Tensors input_tensors() const { return {inputs.begin(), inputs.end()}; }
-  Tensors output_tensors();
+  Tensors output_tensors() {
+    return mapped(output_values(), [](Value value) { return Tensor(std::move(value)); });
+  }
   std::vector<Value> output_values();
   Specs input_specs() const { return mapped(inputs, &Value::spec); }
   bool evaluated() const { return !buffers.empty(); }

@@ -13,8 +13,7 @@ class Scope {
 
   explicit Scope(std::string_view label);
   static Scope resume(Label label) { return {label, nullptr}; }
-  Scope(const Scope&) = delete;
-  Scope& operator=(const Scope&) = delete;
+  Scope(Scope&&) = delete;
   ~Scope();
 
   static Label current();

@@ -6,12 +6,11 @@
 #include "fovea/tensor/tracing.h"
 
 namespace fovea {
-namespace {
 
 // Long axes print this many entries at each end.
 constexpr int64_t kPrintedEdge = 3;
 
-void print_axis(std::string& text, const double* values, const Shape& shape, int axis) {
+static void print_axis(std::string& text, const double* values, const Shape& shape, int axis) {
   if (axis == shape.rank()) {
     text += fmt::format("{:.6g}", *values);
     return;
@@ -29,8 +28,6 @@ void print_axis(std::string& text, const double* values, const Shape& shape, int
   }
   text += ']';
 }
-
-}  // namespace
 
 Tensor Tensor::from_bytes(const void* bytes, const TensorSpec& spec) {
   Tensor tensor = make_leaf(spec);
@@ -93,6 +90,12 @@ std::string to_string(DType dtype) {
 
 std::string to_string(const TensorSpec& spec) {
   return fmt::format("{} {}{}", spec.dtype, spec.shape, spec.device.is_cpu() ? "" : " on " + to_string(spec.device));
+}
+
+size_t total_bytes(const Specs& specs) {
+  size_t total = 0;
+  for (const TensorSpec& spec : specs) total += spec.bytes();
+  return total;
 }
 
 std::string to_string(const Tensor& tensor) {

@@ -26,6 +26,7 @@ struct TensorSpec {
 using Specs = std::vector<TensorSpec>;
 
 std::string to_string(const TensorSpec& spec);
+size_t total_bytes(const Specs& specs);
 
 struct Node;
 
@@ -93,6 +94,19 @@ class Tensor {
 using Tensors = std::vector<Tensor>;
 
 inline Specs specs_of(const Tensors& tensors) { return mapped(tensors, &Tensor::spec); }
+
+struct NamedTensor {
+  std::string name;
+  Tensor tensor;
+};
+using NamedTensors = std::vector<NamedTensor>;
+
+inline Tensors tensors_of(const NamedTensors& named) { return mapped(named, &NamedTensor::tensor); }
+
+inline NamedTensors with_prefix(const std::string& prefix, NamedTensors named) {
+  for (NamedTensor& item : named) item.name.insert(0, prefix);
+  return named;
+}
 
 // Computes the tensors together, sharing common work. Defined in runtime/.
 void evaluate(const Tensors& tensors);

@@ -7,8 +7,6 @@
 #include <vector>
 
 #include "fovea/inference/scoring.h"
-#include "fovea/io/state.h"
-#include "fovea/metrics/measures.h"
 
 namespace fovea {
 

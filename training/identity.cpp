@@ -1,12 +1,9 @@
 #include "fovea/training/identity.h"
 
-#include <algorithm>
 #include <set>
 
 #include "fovea/base/config_file.h"
 #include "fovea/base/text.h"
-#include "fovea/data/fingerprint.h"
-#include "fovea/data/listing.h"
 #include "fovea/ops/random_bits.h"
 
 namespace fovea {

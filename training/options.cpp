@@ -4,9 +4,8 @@
 #include "fovea/training/run_folder.h"
 
 namespace fovea {
-namespace {
 
-Assignments model_flags_of_init(const TrainOptions& asked) {
+static Assignments model_flags_of_init(const TrainOptions& asked) {
   if (asked.init.empty()) return {};
   // A run that resumes has no need of the file that it began from.
   if (asked.resume && !std::filesystem::exists(asked.init) && RunFolder::holds_run(asked.out)) {
@@ -15,8 +14,6 @@ Assignments model_flags_of_init(const TrainOptions& asked) {
   }
   return saved_model_flags(read_model_file(asked.init));
 }
-
-}  // namespace
 
 Settings Recipe::settings() {
   return {

@@ -2,7 +2,6 @@
 
 #include <functional>
 
-#include "fovea/base/console.h"
 #include "fovea/data/training_data.h"
 #include "fovea/optim/schedule.h"
 #include "fovea/training/training_step.h"

@@ -1,7 +1,6 @@
 #include "fovea/training/run_folder.h"
 
 #include "fovea/base/config_file.h"
-#include "fovea/inference/model_file.h"
 
 namespace fovea {
 namespace {

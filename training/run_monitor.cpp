@@ -4,7 +4,6 @@
 #include <cmath>
 #include <utility>
 
-#include "fovea/base/file.h"
 #include "fovea/base/text.h"
 #include "fovea/training/identity.h"
 
@@ -190,9 +189,7 @@ void RunMonitor::fail_diverged(const std::string& sign) {
 }
 
 void RunMonitor::take_snapshot() {
-  NamedTensors all = scorer_.checkpointed_state();
-  for (const NamedTensor& named : history_.tensors()) all.push_back(named);
-  snapshot_.retake(all);
+  snapshot_.retake(chained(scorer_.checkpointed_state(), history_.tensors()));
   identity_["kernel_choices"] = backend_for(run_.compute.device).kernel_choices();
   for (const auto& [key, value] : history_.metadata()) identity_[key] = value;
 }

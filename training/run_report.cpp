@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "fovea/base/file.h"
-#include "fovea/data/listing.h"
 #include "fovea/metrics/results.h"
 
 namespace fovea {

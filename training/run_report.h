@@ -1,6 +1,5 @@
 #pragma once
 
-#include "fovea/base/settings.h"
 #include "fovea/metrics/report/page.h"
 #include "fovea/training/history.h"
 

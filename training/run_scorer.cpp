@@ -5,8 +5,6 @@
 
 #include "fovea/base/stop_request.h"
 #include "fovea/compiler/assign.h"
-#include "fovea/data/image/image_file.h"
-#include "fovea/inference/model_check.h"
 
 namespace fovea {
 namespace {
@@ -42,9 +40,7 @@ RunScorer::RunScorer(const Run& run)
 }
 
 NamedTensors RunScorer::checkpointed_state() const {
-  NamedTensors all = best_ ? with_prefix("best.", best_->state()) : NamedTensors{};
-  for (const NamedTensor& named : run_.step->state()) all.push_back(named);
-  return all;
+  return chained(best_ ? with_prefix("best.", best_->state()) : NamedTensors{}, run_.step->state());
 }
 
 bool RunScorer::weights_can_predict() {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "fovea/inference/predictor.h"
 #include "fovea/metrics/report/page.h"
 #include "fovea/training/history.h"
 #include "fovea/training/run.h"

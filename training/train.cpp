@@ -8,7 +8,6 @@
 #include "fovea/base/text.h"
 #include "fovea/compiler/assign.h"
 #include "fovea/metrics/results.h"
-#include "fovea/runtime/ranks.h"
 #include "fovea/runtime/runtime.h"
 #include "fovea/training/identity.h"
 #include "fovea/training/run_monitor.h"
@@ -61,7 +60,6 @@ DataSet scan_training_sets(const TrainOptions& options) {
     throw UsageError("--validation names a training set; give a share such as 0.1 to hold some of its pairs out");
   }
   DataSet all;
-  const auto append = [](auto& items, const auto& more) { items.insert(items.end(), more.begin(), more.end()); };
   for (const DataSet& set : scan_data_sets(options.data, options.layout)) {
     all.name += (all.name.empty() ? "" : " + ") + set.name;
     append(all.pairs, set.pairs);

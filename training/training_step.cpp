@@ -9,11 +9,10 @@
 #include "fovea/ops/ops.h"
 
 namespace fovea {
-namespace {
 
 constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 
-Optimizer make_optimizer(const Network& network, const Recipe& recipe) {
+static Optimizer make_optimizer(const Network& network, const Recipe& recipe) {
   const OptimizerKind kind = recipe.optimizer == "sgd"     ? OptimizerKind::sgd
                              : recipe.optimizer == "adamw" ? OptimizerKind::adamw
                                                            : OptimizerKind::adam;
@@ -27,8 +26,6 @@ Optimizer make_optimizer(const Network& network, const Recipe& recipe) {
   }
   return optimizer;
 }
-
-}  // namespace
 
 TrainingStep::TrainingStep(const Network& network, const Recipe& recipe, const Compute& compute, Ranks ranks)
     : network_(network),
@@ -75,11 +72,8 @@ Specs TrainingStep::input_specs(int samples, int size) const {
 }
 
 NamedTensors TrainingStep::state() const {
-  NamedTensors all = with_prefix("network.", network_.state());
-  for (const NamedTensor& named : with_prefix("optimizer.", optimizer_.state())) all.push_back(named);
-  if (!average_) return all;
-  for (const NamedTensor& named : with_prefix("average.", average_->state())) all.push_back(named);
-  return all;
+  NamedTensors all = chained(with_prefix("network.", network_.state()), with_prefix("optimizer.", optimizer_.state()));
+  return average_ ? chained(all, with_prefix("average.", average_->state())) : all;
 }
 
 Tensor TrainingStep::trace_batch(const Samples& samples, const Tensor& rate) {
@@ -94,7 +88,8 @@ Tensor TrainingStep::trace_batch(const Samples& samples, const Tensor& rate) {
   const Tensors logits = network_(batch.image);
   const Tensor own_loss = [&] {
     const Scope scope("loss");
-    const Tensor mean_loss = recipe_.loss == "own" ? network_.loss(logits, batch.mask) : losses().at(recipe_.loss)(logits, batch.mask);
+    const Tensor mean_loss =
+        recipe_.loss == "own" ? network_.loss(logits, batch.mask) : losses().at(recipe_.loss)(logits, batch.mask);
     return reshape(mean_loss, {}) * ranks_.share;
   }();
   const Tensors own_gradients = grad(own_loss, network_.parameters());

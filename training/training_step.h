@@ -22,8 +22,7 @@ struct Samples {
 class TrainingStep {
  public:
   TrainingStep(const Network& network, const Recipe& recipe, const Compute& compute, Ranks ranks = {});
-  TrainingStep(const TrainingStep&) = delete;
-  TrainingStep& operator=(const TrainingStep&) = delete;
+  TrainingStep(TrainingStep&&) = delete;
 
   // Takes `recipe.accumulate` batches and starts the step, without waiting for the device. The result is the mean
   // loss. A batch whose loss or gradients are not finite changes nothing, and makes the result NaN.

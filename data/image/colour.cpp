@@ -1,12 +1,9 @@
-#include <charconv>
-#include <optional>
 
 #include "fovea/base/error.h"
 #include "fovea/base/text.h"
 #include "fovea/data/image/image.h"
 
 namespace fovea {
-namespace {
 
 // The named colours of CSS.
 constexpr std::string_view kNamedColours =
@@ -35,15 +32,6 @@ constexpr std::string_view kNamedColours =
     " springgreen=00ff7f steelblue=4682b4 tan=d2b48c teal=008080 thistle=d8bfd8 tomato=ff6347 turquoise=40e0d0"
     " violet=ee82ee wheat=f5deb3 white=ffffff whitesmoke=f5f5f5 yellow=ffff00 yellowgreen=9acd32";
 
-std::optional<uint8_t> parse_level(std::string_view digits, int base) {
-  uint8_t level = 0;
-  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), level, base);
-  if (error != std::errc() || end != digits.data() + digits.size()) return {};
-  return level;
-}
-
-}  // namespace
-
 Colour parse_colour(std::string_view text) {
   const std::string entry = ' ' + lower_case(std::string(text)) + '=';
   if (const size_t at = kNamedColours.find(entry); at != std::string_view::npos) {
@@ -52,13 +40,13 @@ Colour parse_colour(std::string_view text) {
   std::optional<uint8_t> red, green, blue;
   const size_t first = text.find(','), last = text.rfind(',');
   if (const std::string_view hex = text.substr(text.starts_with('#') ? 1 : 0); first == last && hex.size() == 6) {
-    red = parse_level(hex.substr(0, 2), 16);
-    green = parse_level(hex.substr(2, 2), 16);
-    blue = parse_level(hex.substr(4, 2), 16);
+    red = parse_integer<uint8_t>(hex.substr(0, 2), 16);
+    green = parse_integer<uint8_t>(hex.substr(2, 2), 16);
+    blue = parse_integer<uint8_t>(hex.substr(4, 2), 16);
   } else if (first != last) {
-    red = parse_level(text.substr(0, first), 10);
-    green = parse_level(text.substr(first + 1, last - first - 1), 10);
-    blue = parse_level(text.substr(last + 1), 10);
+    red = parse_integer<uint8_t>(text.substr(0, first), 10);
+    green = parse_integer<uint8_t>(text.substr(first + 1, last - first - 1), 10);
+    blue = parse_integer<uint8_t>(text.substr(last + 1), 10);
   }
   if (!red || !green || !blue) fail("'{}' is no colour: write a name such as white, #rrggbb or r,g,b (0 to 255)", text);
   return {*red, *green, *blue};

@@ -6,16 +6,13 @@
 #include "fovea/base/error.h"
 
 namespace fovea {
-namespace {
 
-void copy_channel(const Image& source, int from, Image& target, int to) {
+static void copy_channel(const Image& source, int from, Image& target, int to) {
   const uint8_t* in = source.pixels.data() + from;
   uint8_t* out = target.pixels.data() + to;
   const size_t area = source.area(), in_step = source.channels, out_step = target.channels;
   for (size_t i = 0; i < area; ++i) out[i * out_step] = in[i * in_step];
 }
-
-}  // namespace
 
 Image crop(const Image& image, const Box& box) {
   Image part(box.width, box.height, image.channels);

@@ -5,8 +5,6 @@
 #include <climits>
 #include <utility>
 
-#include "fovea/base/error.h"
-#include "fovea/base/file.h"
 #include "fovea/base/text.h"
 #include "fovea/data/image/codecs/codecs.h"
 
@@ -63,7 +61,7 @@ Image read_image(const fs::path& path) { return read(path, Wanted::kPicture).ima
 
 Levels read_levels(const fs::path& path) {
   Decoded decoded = read(path, Wanted::kLevels);
-  return {std::move(decoded.image), decoded.lossy};
+  return {std::move(decoded.image), decoded.lossy, std::move(decoded.palette)};
 }
 
 int stored_orientation(const fs::path& path) { return read(path, Wanted::kOrientation).orientation; }

@@ -37,7 +37,8 @@ Image read_image(const std::filesystem::path& path);
 
 struct Levels {
   Image image;
-  bool lossy = false;  // Whether compression may have changed the values.
+  bool lossy = false;           // Whether compression may have changed the values.
+  std::vector<Colour> palette;  // A PNG's, if it has one. People know their classes by the numbers in it.
 };
 
 // As read_image, for masks. A 16-bit file whose values all fit in 8 bits keeps them: they are no very dark greys.

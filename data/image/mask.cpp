@@ -3,9 +3,6 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "fovea/base/file.h"
-#include "fovea/data/image/codecs/codecs.h"
-
 namespace fovea {
 namespace {
 
@@ -20,24 +17,6 @@ bool is_painted_mask(const Image& grey, const Image& alpha) {
     white += grey.pixels[i] >= 240;
   }
   return visible > 0.8 * grey.area() && black > 0 && white > 0 && black + white > 0.9 * visible;
-}
-
-// The decoder gives a palette's colours, but people know their classes by number, so the palette is read as well.
-std::vector<Colour> png_palette(const std::filesystem::path& path) {
-  constexpr size_t kColourTypeAt = 25;
-  const MappedFile file(path);
-  const std::string_view bytes = file.bytes();
-  if (!bytes.starts_with("\x89PNG") || bytes.at(kColourTypeAt) != 3) return {};
-  // A chunk is its data's length, its type, the data and a checksum.
-  for (size_t at = 8, length = 0; at + 8 <= bytes.size(); at += length + 12) {
-    length = codecs::big_endian(bytes, at, 4);
-    if (bytes.substr(at + 4, 4) != "PLTE") continue;
-    const std::string_view data = bytes.substr(at + 8, length);
-    std::vector<Colour> palette(data.size() / 3);
-    for (size_t i = 0; i < 3 * palette.size(); ++i) palette[i / 3][i % 3] = data[i];
-    if (std::ranges::any_of(palette, colourfulness)) return palette;
-  }
-  return {};
 }
 
 // Calls visit(y, x, length, colour) for each stretch of one colour in a row. Masks have few of them.
@@ -61,7 +40,7 @@ int distance_to_nearest(const Colour& colour, const std::vector<Colour>& others)
 
 // How far a pixel may be from a listed colour and still count as it. That is 0 unless compression or a soft brush has
 // blended the labels, and then half the way to the nearest other label.
-int label_tolerance(const MaskFile& file, const std::vector<Colour>& listed) {
+int label_tolerance(const Levels& file, const std::vector<Colour>& listed) {
   const ColourUses uses = count_colours(file.image);
   if (!file.lossy && uses.size() <= 256) return 0;
   const auto label_pixels = std::max<int64_t>(16, static_cast<int64_t>(file.image.area() / 500));
@@ -75,7 +54,7 @@ int label_tolerance(const MaskFile& file, const std::vector<Colour>& listed) {
   return std::max(kRounding, std::min(farthest, nearest_label) / 2);
 }
 
-Image from_labels(const MaskFile& file, const MaskCoding& coding) {
+Image from_labels(const Levels& file, const MaskCoding& coding) {
   std::vector<Colour> listed = coding.colours;
   for (const uint8_t value : coding.values) {
     if (file.palette.empty()) listed.push_back({value, value, value});
@@ -91,7 +70,7 @@ Image from_labels(const MaskFile& file, const MaskCoding& coding) {
 }
 
 // Sets that were gathered from several tools have a few masks of 0 and 1, or of dark red, among their white ones.
-bool is_stray_label_mask(const MaskFile& file, const Image& grey) {
+bool is_stray_label_mask(const Levels& file, const Image& grey) {
   const uint8_t peak = std::ranges::max(grey.pixels);
   if (peak > kForegroundAbove || file.lossy) return false;
   const auto is_coloured = [](const auto& use) { return colourfulness(use.first) > kColourNoise; };
@@ -100,7 +79,7 @@ bool is_stray_label_mask(const MaskFile& file, const Image& grey) {
 
 }  // namespace
 
-MaskFile read_mask_file(const std::filesystem::path& path) {
+Levels read_mask_file(const std::filesystem::path& path) {
   Levels levels = read_levels(path);
   Image& image = levels.image;
   if (image.has_alpha()) {
@@ -113,11 +92,12 @@ MaskFile read_mask_file(const std::filesystem::path& path) {
       return {std::move(alpha)};
     }
   }
-  if (image.channels < 3) return {to_grey(std::move(image)), levels.lossy};
-  return {to_rgb(std::move(image)), levels.lossy, png_palette(path)};
+  if (std::ranges::none_of(levels.palette, colourfulness)) levels.palette.clear();
+  image = image.channels < 3 ? to_grey(std::move(image)) : to_rgb(std::move(image));
+  return levels;
 }
 
-Image foreground_of(const MaskFile& file, const MaskCoding& coding) {
+Image foreground_of(const Levels& file, const MaskCoding& coding) {
   using enum MaskCoding::Kind;
   if (coding.kind == kAllBut || coding.kind == kOnly) return from_labels(file, coding);
   Image grey = to_grey(file.image);

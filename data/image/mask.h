@@ -1,12 +1,10 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <map>
-#include <string>
 #include <vector>
 
-#include "fovea/data/image/image.h"
+#include "fovea/data/image/image_file.h"
 
 namespace fovea {
 
@@ -35,17 +33,11 @@ struct MaskCoding {
   std::vector<uint8_t> values;  // Grey values or, in a PNG with a palette of colours, positions in the palette.
 };
 
-// A mask as it was drawn: grey or RGB. A cut-out is grey, and holds its alpha.
-struct MaskFile {
-  Image image;
-  bool lossy = false;
-  std::vector<Colour> palette;  // Empty unless the file has one, with some colour in it.
-};
-
-MaskFile read_mask_file(const std::filesystem::path& path);
+// A mask as it was drawn: grey or RGB. A cut-out is grey, and holds its alpha. A palette of greys counts as none.
+Levels read_mask_file(const std::filesystem::path& path);
 
 // One channel, with 255 for the foreground. Labels give only 0 and 255.
-Image foreground_of(const MaskFile& file, const MaskCoding& coding);
+Image foreground_of(const Levels& file, const MaskCoding& coding);
 
 // The grey levels of a saliency map, or of a mask that is white on black. A cut-out gives its alpha.
 Image read_mask(const std::filesystem::path& path);

@@ -1,7 +1,5 @@
 #include "fovea/metrics/report/output_folder.h"
 
-#include <libdeflate.h>
-
 #include <algorithm>
 #include <map>
 #include <string_view>
@@ -20,7 +18,7 @@ constexpr std::string_view kStampText = "Fovea replaces this file only while it 
 // The comment that ends a file with these contents, or nothing in a format that has no comments.
 std::string stamp(const std::string& extension, std::string_view contents) {
   if (extension == ".json" || extension == ".csv") return "";
-  const std::string text = fmt::format("{} {:08x}", kStampText, libdeflate_crc32(0, contents.data(), contents.size()));
+  const std::string text = fmt::format("{} {:08x}", kStampText, checksum(contents));
   return extension == ".tex" ? fmt::format("% {}\n", text) : fmt::format("\n<!-- {} -->\n", text);
 }
 

@@ -3,9 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "fovea/base/error.h"
 #include "fovea/base/text.h"
-#include "fovea/data/image/image_file.h"
 #include "fovea/metrics/report/page.h"
 
 namespace fovea {
@@ -116,9 +114,7 @@ std::vector<Plot> comparison_plots(const Comparison& methods) {
 std::vector<std::string> distinct_notes(std::span<const Evaluation> evaluations) {
   std::vector<std::string> notes;
   for (const Evaluation& evaluation : evaluations) {
-    for (const std::string& note : evaluation.notes) {
-      if (std::ranges::find(notes, note) == notes.end()) notes.push_back(note);
-    }
+    for (const std::string& note : evaluation.notes) index_or_append(notes, note);
   }
   return notes;
 }

@@ -1,12 +1,10 @@
 #include "fovea/metrics/report/results.h"
 
 #include <algorithm>
-#include <iterator>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "fovea/base/error.h"
 #include "fovea/base/file.h"
 #include "fovea/base/text.h"
 #include "fovea/metrics/report/escape.h"
@@ -109,7 +107,7 @@ Table results_table(std::span<const Evaluation> evaluations, std::span<const Mea
   Table table{.columns = score_columns({{"method"}, {"dataset"}, {"images", {}, 0}}, all_if_none(measures)),
               .group_column = 1};
   Comparison ordered;
-  for (const Comparison& methods : by_data_set(evaluations)) std::ranges::copy(methods, std::back_inserter(ordered));
+  for (const Comparison& methods : by_data_set(evaluations)) append(ordered, methods);
   for (const Evaluation* one : ordered) {
     const auto images = static_cast<double>(one->images.size());
     table.rows.push_back(score_cells({one->method, one->dataset, images}, one->scores, all_if_none(measures)));
@@ -146,7 +144,7 @@ std::filesystem::path write_results(const std::filesystem::path& folder, std::sp
   std::vector<Plot> plots;
   for (const Comparison& comparison : by_data_set(evaluations)) {
     datasets.push_back(comparison[0]->dataset);
-    for (Plot& plot : comparison_plots(comparison)) plots.push_back(std::move(plot));
+    append(plots, comparison_plots(comparison));
   }
   prepare_results(folder, datasets);
   const OutputFolder out{folder, kEvaluationTitle};

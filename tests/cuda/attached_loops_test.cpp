@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "fovea/compiler/compile.h"
-#include "fovea/cuda/joined_loops.h"
+#include "fovea/cuda/passes.h"
 #include "tests/cuda/devices.h"
 #include "tests/support/noise.h"
 #include "tests/support/random_graph.h"

@@ -1,4 +1,4 @@
-#include "fovea/cuda/dependencies.h"
+#include "fovea/cuda/graph.h"
 
 #include <doctest/doctest.h>
 

@@ -5,7 +5,7 @@
 #include "fovea/autograd/grad.h"
 #include "fovea/compiler/assign.h"
 #include "fovea/compiler/compile.h"
-#include "fovea/cuda/dependencies.h"
+#include "fovea/cuda/graph.h"
 #include "fovea/ops/ops.h"
 #include "fovea/optim/gradients.h"
 #include "fovea/optim/optimizer.h"

@@ -84,12 +84,12 @@ TEST_CASE("weights with a required SHA-256 are found in the cache, and other byt
   const auto snapshot = cache / "models--a--b/snapshots" / kCommit / "model.safetensors";
   write_file(cache / "models--a--b/refs/main", kCommit);
   write_file(snapshot, "newer");
-  CHECK_THROWS_WITH(fetch_exact_weights("a/b", kSha256OfAbc, options), Contains("does not hold it"));
+  CHECK_THROWS_WITH(fetch_weights("a/b", options, kSha256OfAbc), Contains("does not hold it"));
   write_file(snapshot, "abc");
-  CHECK(fetch_exact_weights("a/b", kSha256OfAbc, options) == snapshot);
+  CHECK(fetch_weights("a/b", options, kSha256OfAbc) == snapshot);
   write_file(cache / "models--a--b/blobs" / kSha256OfAbc, "never hashed");
-  CHECK(read_file(fetch_exact_weights("a/b", kSha256OfAbc, options)) == "never hashed");
-  CHECK_THROWS_WITH(fetch_exact_weights("a/b", "../refs/main", options), Contains("is no SHA-256"));
+  CHECK(read_file(fetch_weights("a/b", options, kSha256OfAbc)) == "never hashed");
+  CHECK_THROWS_WITH(fetch_weights("a/b", options, "../refs/main"), Contains("is no SHA-256"));
 }
 
 #ifdef FOVEA_HUB
@@ -204,8 +204,8 @@ TEST_CASE("weights with a required SHA-256 are downloaded only if the hub still 
   const ScratchFolder cache;
   const Server server({redirect(), redirect(), body("abc")});
   const HubOptions options = without_waits(server, cache);
-  CHECK_THROWS_WITH(fetch_exact_weights("a/b", sha256("old"), options), Contains("the hub now serves another file"));
-  CHECK(read_file(fetch_exact_weights("a/b", kSha256OfAbc, options)) == "abc");
+  CHECK_THROWS_WITH(fetch_weights("a/b", options, sha256("old")), Contains("the hub now serves another file"));
+  CHECK(read_file(fetch_weights("a/b", options, kSha256OfAbc)) == "abc");
 }
 
 #endif

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "fovea/base/error.h"
-
 namespace fovea::codecs {
 
 void check_size(int64_t width, int64_t height) {

@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "fovea/base/error.h"
+#include "fovea/base/file.h"
 #include "fovea/data/image/image_file.h"
 
 // One decoder for each file format, and what they share. Programs use image_file.h.
@@ -23,6 +25,7 @@ struct Decoded {
   int orientation = 0;  // 0 until the file has given one.
   bool lossy = false;
   ImageTags tags;
+  std::vector<Colour> palette;
 };
 
 // Takes a whole file. One that is truncated is an error, although most libraries would fill in what is missing.
@@ -56,7 +59,8 @@ std::string big_endian_bytes(uint32_t value);
 std::string little_endian_bytes(uint32_t value);
 
 constexpr std::string_view kPngSignature = "\x89PNG\r\n\x1a\n";
-constexpr size_t kPngHeaderBytes = 33;  // The signature and the IHDR chunk.
+constexpr size_t kPngHeaderBytes = 33;   // The signature and the IHDR chunk.
+constexpr size_t kPngColourTypeAt = 25;  // It is 0 for grey, and 3 for a palette.
 // Names Fovea as a file's software: the chunk's length, type, keyword, text and checksum.
 constexpr std::string_view kPngSoftwareChunk("\0\0\0\x0etEXtSoftware\0Fovea\x6e\xe7\x8a\xf0", 26);
 std::string png_chunk(const std::string& type, const std::string& data);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "fovea/base/error.h"
 #include "fovea/data/image/codecs/codecs.h"
 
 #ifdef FOVEA_HEIF

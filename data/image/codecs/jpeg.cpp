@@ -10,7 +10,6 @@
 // After jpeglib.h, whose settings decide which messages there are.
 #include <jerror.h>
 
-#include "fovea/base/error.h"
 #include "fovea/data/image/codecs/codecs.h"
 
 namespace fovea {

@@ -7,14 +7,10 @@
 #include <cstdlib>
 #include <memory>
 
-#include "fovea/base/error.h"
-#include "fovea/base/file.h"
 #include "fovea/data/image/codecs/codecs.h"
 
-namespace {
-
 // The caller frees the result.
-unsigned char* compress_for_stb(unsigned char* data, int length, int* compressed_length, int) {
+static unsigned char* compress_for_stb(unsigned char* data, int length, int* compressed_length, int) {
   thread_local const std::unique_ptr<libdeflate_compressor, void (*)(libdeflate_compressor*)> compressor(
       libdeflate_alloc_compressor(1), libdeflate_free_compressor);
   const size_t bound = libdeflate_zlib_compress_bound(compressor.get(), length);
@@ -24,8 +20,6 @@ unsigned char* compress_for_stb(unsigned char* data, int length, int* compressed
   }
   return out;
 }
-
-}  // namespace
 
 #ifndef __clang_analyzer__
 #define STB_IMAGE_WRITE_STATIC
@@ -59,8 +53,7 @@ std::string chunks_of(const ImageTags& tags) {
 }  // namespace
 
 std::string codecs::png_chunk(const std::string& type, const std::string& data) {
-  const std::string body = type + data;
-  return big_endian_bytes(data.size()) + body + big_endian_bytes(libdeflate_crc32(0, body.data(), body.size()));
+  return big_endian_bytes(data.size()) + type + data + big_endian_bytes(checksum(type + data));
 }
 
 std::string encode_png(const Image& image, const ImageTags& tags) {

@@ -4,14 +4,12 @@
 #include <algorithm>
 #include <charconv>
 
-#include "fovea/base/error.h"
 #include "fovea/data/image/codecs/codecs.h"
 
 namespace fovea::codecs {
-namespace {
 
 // Takes the next number off the text, after any spaces and comments.
-uint32_t take_number(std::string_view& text, size_t most_digits = 10) {
+static uint32_t take_number(std::string_view& text, size_t most_digits = 10) {
   while ((text = slice(text, text.find_first_not_of(" \t\r\n"))).starts_with('#')) {
     text = slice(text, text.find_first_of("\r\n"));
   }
@@ -22,8 +20,6 @@ uint32_t take_number(std::string_view& text, size_t most_digits = 10) {
   text.remove_prefix(end - text.data());
   return number;
 }
-
-}  // namespace
 
 Decoded decode_pnm(std::string_view bytes, Wanted wanted) {
   const char kind = bytes[1];

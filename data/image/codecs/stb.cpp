@@ -1,12 +1,9 @@
 // PNG and GIF through stb_image. It gives only pixels and overlooks damage, so each file's structure is walked first.
 
-#include <libdeflate.h>
-
 #include <algorithm>
-#include <charconv>
 #include <cstdlib>
 
-#include "fovea/base/error.h"
+#include "fovea/base/text.h"
 #include "fovea/data/image/codecs/codecs.h"
 
 // Static, so that a program with its own copy of stb_image still links.
@@ -49,11 +46,8 @@ std::string from_raw_profile(std::string_view text) {
   std::string digits(after('\n', after('\n', after('\n', text))));
   std::erase(digits, '\n');
   std::string bytes;
-  for (size_t i = 0; i + 1 < digits.size(); i += 2) {
-    uint8_t byte = 0;
-    std::from_chars(&digits[i], &digits[i + 2], byte, 16);
-    bytes += static_cast<char>(byte);
-  }
+  for (size_t i = 0; i + 1 < digits.size(); i += 2)
+    bytes += parse_integer<uint8_t>(digits.substr(i, 2), 16).value_or(0);
   return bytes;
 }
 
@@ -89,11 +83,14 @@ Decoded decode_png(std::string_view bytes, Wanted wanted) {
     const std::string_view data = bytes.substr(at + 8, length);
     const bool is_text = type == "tEXt" || type == "zTXt" || type == "iTXt";
     if (type == "IHDR") check_size(big_endian(data, 0, 4), big_endian(data, 4, 4));
-    if (type == "IDAT" && libdeflate_crc32(0, type.data(), length + 4) != big_endian(bytes, at + 8 + length, 4)) {
+    if (type == "IDAT" && checksum(data, checksum(type)) != big_endian(bytes, at + 8 + length, 4)) {
       fail("the file is damaged: a PNG checksum is wrong");
     }
     if (type == "pHYs" && data.ends_with('\1')) {
       set_resolution(decoded.tags, big_endian(data, 0, 4) / 100.0, big_endian(data, 4, 4) / 100.0, true);
+    }
+    if (type == "PLTE" && bytes[kPngColourTypeAt] == 3) {
+      for (size_t i = 0; i + 3 <= length; i += 3) std::copy_n(&data[i], 3, decoded.palette.emplace_back().begin());
     }
     if (type == "iCCP") decoded.tags.profile = keyed_content(type, data);
     if (type == "eXIf") exif = data;

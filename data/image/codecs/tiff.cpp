@@ -4,7 +4,7 @@
 #include <cmath>
 #include <cstdio>
 
-#include "fovea/base/error.h"
+#include "fovea/base/lists.h"
 #include "fovea/data/image/codecs/codecs.h"
 
 #ifdef FOVEA_TIFF
@@ -113,10 +113,7 @@ template <typename Sample>
 std::vector<uint16_t> fit_16_bits(const std::vector<Sample>& samples) {
   const double largest = *std::max_element(samples.begin(), samples.end());
   const double scale = std::is_floating_point_v<Sample> && largest < 2 ? 65535 : largest < 256 ? 257 : 1;
-  std::vector<uint16_t> fitted(samples.size());
-  std::transform(samples.begin(), samples.end(), fitted.begin(),
-                 [&](Sample sample) { return sample > 0 ? std::lround(std::min(sample * scale, 65535.0)) : 0; });
-  return fitted;
+  return mapped(samples, [&](Sample x) -> uint16_t { return x > 0 ? std::lround(std::min(x * scale, 65535.0)) : 0; });
 }
 
 // Every other kind: palettes, fewer than 8 bits, CMYK, YCbCr and Lab. libtiff converts them to 8-bit RGBA.

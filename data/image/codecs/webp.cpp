@@ -1,15 +1,17 @@
-#include "fovea/base/error.h"
 #include "fovea/data/image/codecs/codecs.h"
 
 #ifdef FOVEA_WEBP
 #include <webp/decode.h>
 #include <webp/encode.h>
 #include <webp/mux.h>
+#endif
 
 namespace fovea {
-namespace {
 
 using namespace codecs;
+
+#ifdef FOVEA_WEBP
+namespace {
 
 WebPData data_of(std::string_view bytes) { return {reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size()}; }
 
@@ -85,18 +87,9 @@ std::string encode_webp(const Image& image, const ImageTags& tags) {
   constexpr size_t kRiffHeaderBytes = 12;
   return chunk_of("RIFF", file.append(writer.mem + kRiffHeaderBytes, writer.mem + writer.size));
 }
-
-}  // namespace fovea
 #else
-namespace fovea {
-
-codecs::Decoded codecs::decode_webp(std::string_view, Wanted) {
-  fail_without_library("WebP", "libwebp-dev", "FOVEA_WEBP");
-}
-
-std::string encode_webp(const Image&, const ImageTags&) {
-  codecs::fail_without_library("WebP", "libwebp-dev", "FOVEA_WEBP");
-}
+Decoded codecs::decode_webp(std::string_view, Wanted) { fail_without_library("WebP", "libwebp-dev", "FOVEA_WEBP"); }
+std::string encode_webp(const Image&, const ImageTags&) { fail_without_library("WebP", "libwebp-dev", "FOVEA_WEBP"); }
+#endif
 
 }  // namespace fovea
-#endif
