@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "fovea/cpu/kernels.h"
 #include "fovea/cpu/micro_kernel.h"
@@ -12,20 +13,21 @@ namespace {
 
 constexpr int64_t kBlockQueries = 8 * kTileRows;
 
+// Into how many tasks each head's queries are cut, if `wanted` would do. Each task packs the keys and values anew.
+int64_t parts_of_head(const AttentionSizes& sizes, int64_t wanted) {
+  return std::clamp<int64_t>(wanted, 1, std::max<int64_t>(sizes.queries / (2 * kBlockQueries), 1));
+}
+
 // One task: some of the queries of one head of one image.
 template <typename T>
 class HeadTask {
  public:
-  static int64_t parts(const AttentionSizes& sizes) {
-    return std::clamp<int64_t>(ceil_div(16, std::max<int64_t>(sizes.batch * sizes.heads, 1)), 1,
-                               std::max<int64_t>(sizes.queries / (2 * kBlockQueries), 1));
-  }
-
-  HeadTask(const AttentionSizes& sizes, const KernelArgs& args, int64_t task)
+  HeadTask(const AttentionSizes& sizes, const KernelArgs& args, int64_t parts, int64_t task)
       : s_(sizes),
         args_(args),
-        image_(task / sizes.heads / parts(sizes)),
-        part_(task / sizes.heads % parts(sizes)),
+        parts_(parts),
+        image_(task / sizes.heads / parts),
+        part_(task / sizes.heads % parts),
         column_(task % sizes.heads * sizes.head_width),
         score_stride_(round_up(sizes.keys, kLanes)),
         scale_(1 / std::sqrt(static_cast<float>(sizes.head_width))),
@@ -38,7 +40,9 @@ class HeadTask {
     const Word* values = pack(2, false);
     for_blocks([&](int64_t start, int64_t rows) {
       compute_weights(start, rows);
-      multiply_into(args_.out<T>() + start, weights_, values, rows);
+      multiply_packed({weights_, score_stride_}, values, rows, s_.keys, s_.head_width, result_, s_.head_width);
+      normalise(result_, s_.head_width, rows);  // A result is narrower than its weights.
+      write_result(args_.out<T>() + start, rows);
     });
   }
 
@@ -54,12 +58,14 @@ class HeadTask {
     };
     for_blocks([&](int64_t start, int64_t rows) {
       compute_weights(start, rows);
+      normalise(weights_, score_stride_, rows);
       read_block(args_.in<T>(3) + start, rows, incoming);
       multiply_packed({incoming, s_.head_width}, values_across, rows, s_.head_width, s_.keys, score_grads,
                       score_stride_);
       for (int64_t row = 0; row < rows; ++row)
         softmax_grad(weights_ + row * score_stride_, score_grads + row * score_stride_);
-      multiply_into(args_.out<T>() + start, score_grads, keys, rows);
+      multiply_packed({score_grads, score_stride_}, keys, rows, s_.keys, s_.head_width, result_, s_.head_width);
+      write_result(args_.out<T>() + start, rows);
       add_transposed_product(key_grads, score_grads, queries_, rows);
       add_transposed_product(value_grads, weights_, incoming, rows);
     });
@@ -81,7 +87,7 @@ class HeadTask {
 
   template <typename Body>
   void for_blocks(const Body& body) {
-    const Range queries = part_of(s_.queries, parts(s_), part_);
+    const Range queries = part_of(s_.queries, parts_, part_);
     for (int64_t first = queries.begin; first < queries.end; first += kBlockQueries) {
       body((image_ * s_.queries + first) * s_.channels() + column_, std::min(kBlockQueries, queries.end - first));
     }
@@ -92,14 +98,14 @@ class HeadTask {
       convert(from + row * s_.channels(), to + row * s_.head_width, s_.head_width);
   }
 
-  void multiply_into(T* to, const float* scores, const Word* packed, int64_t rows) const {
-    multiply_packed({scores, score_stride_}, packed, rows, s_.keys, s_.head_width, result_, s_.head_width);
+  void write_result(T* to, int64_t rows) const {
     for (int64_t row = 0; row < rows; ++row)
       convert(result_ + row * s_.head_width, to + row * s_.channels(), s_.head_width);
   }
 
-  // Each stage goes over all the rows, whose chains of dependent instructions can then overlap.
-  void compute_weights(int64_t start, int64_t rows) const {
+  // Gives the weights, which are yet to be divided by their rows' totals. Each stage goes over all the rows, whose
+  // chains of dependent instructions can then overlap.
+  void compute_weights(int64_t start, int64_t rows) {
     read_block(args_.in<T>(0) + start, rows, queries_);
     multiply_packed({queries_, s_.head_width}, keys_across_, rows, s_.head_width, s_.keys, weights_, score_stride_);
     const int64_t stride = score_stride_;
@@ -121,11 +127,14 @@ class HeadTask {
         store(scores + i, weight);
         total += weight;
       }
-      statistic[row] = 1 / sum_lanes(total);
+      totals_[row] = sum_lanes(total);
     }
-    scores = weights_;
-    for (int64_t row = 0; row < rows; ++row, scores += stride) {
-      for (int64_t i = 0; i < stride; i += kLanes) store(scores + i, load(scores + i) * statistic[row]);
+  }
+
+  void normalise(float* block, int64_t width, int64_t rows) const {
+    for (int64_t row = 0; row < rows; ++row, block += width) {
+      const float share = 1 / totals_[row];
+      for_vectors(width, [&](int64_t i, auto count) { store(block + i, load(block + i, count) * share, count); });
     }
   }
 
@@ -141,26 +150,30 @@ class HeadTask {
   const AttentionSizes s_;
   const KernelArgs& args_;
   Scratch scratch_;
-  int64_t image_, part_, column_, score_stride_;
+  int64_t parts_, image_, part_, column_, score_stride_;
   float scale_;
   const Word* keys_across_;
   float *queries_, *weights_, *result_;
+  float totals_[kBlockQueries];
 };
 
 template <typename T>
 void attend(const AttentionSizes& sizes, const KernelArgs& args) {
-  parallel_for(sizes.batch * sizes.heads * HeadTask<T>::parts(sizes),
-               [&](int64_t task) { HeadTask<T>(sizes, args, task).forward(); });
+  const int64_t heads = sizes.batch * sizes.heads, threads = thread_count();
+  const int64_t parts = parts_of_head(sizes, heads >= 4 * threads ? 1 : threads / std::gcd(heads, threads));
+  parallel_for(heads * parts, [&](int64_t task) { HeadTask<T>(sizes, args, parts, task).forward(); });
 }
 
 template <typename T>
 void attend_backward(const AttentionSizes& sizes, const KernelArgs& args) {
-  const int64_t parts = HeadTask<T>::parts(sizes), size = sizes.batch * sizes.keys * sizes.channels();
+  // The parts decide the order of the sums, so they depend on the shapes alone.
+  const int64_t parts = parts_of_head(sizes, ceil_div(16, std::max<int64_t>(sizes.batch * sizes.heads, 1)));
+  const int64_t size = sizes.batch * sizes.keys * sizes.channels();
   Scratch scratch;
   auto* partials = scratch.take<float>(parts * 2 * size);
   std::fill_n(partials, parts * 2 * size, 0);
   parallel_for(sizes.batch * sizes.heads * parts, [&](int64_t task) {
-    HeadTask<T> head(sizes, args, task);
+    HeadTask<T> head(sizes, args, parts, task);
     head.backward(partials + head.part() * 2 * size, partials + (head.part() * 2 + 1) * size);
   });
   if (parts > 1) sum_parts(partials, parts, 2 * size, 2 * size, partials);

@@ -74,6 +74,7 @@ template <typename T, typename Out, int kRows, int kVectors, int kGroups = 1>
           sums[r][v] = multiply_add<T>(sums[r][v], splat(word), columns[v]);
         });
         offset += step;
+        asm("" : "+r"(offset));  // Or the compiler would advance a pointer for each row, which crowds out the products.
       }
     }
 

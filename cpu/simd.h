@@ -54,6 +54,16 @@ constexpr int kLanesOf = kVectorBytes / sizeof(Wide<T>);
 FOVEA_INLINE Floats splat(float value) { return value - Floats{}; }
 FOVEA_INLINE Doubles splat(double value) { return value - Doubles{}; }
 
+// True in the first `count` lanes.
+template <typename V>
+FOVEA_INLINE auto first_lanes(int64_t count) {
+  using Mask = decltype(V{} < V{});
+  Mask indices{};
+  FOVEA_UNROLL
+  for (size_t lane = 0; lane < sizeof(V) / sizeof(V{}[0]); ++lane) indices[lane] = lane;
+  return indices < Mask{} + static_cast<int>(std::min<int64_t>(count, kLanes));
+}
+
 // The first `count` lanes, of `kLaneBytes` each; the others are zero.
 template <typename V, int kLaneBytes>
 FOVEA_INLINE V load_lanes(const void* from, int64_t count) {
@@ -67,6 +77,9 @@ FOVEA_INLINE V load_lanes(const void* from, int64_t count) {
   if constexpr (sizeof(V) == 64) return std::bit_cast<V>(_mm512_maskz_loadu_epi16(mask, from));
   if constexpr (sizeof(V) == 32) return std::bit_cast<V>(_mm256_maskz_loadu_epi16(mask, from));
 #else
+#ifdef __AVX2__
+  if constexpr (kLaneBytes == 4) return (V)_mm256_maskload_ps((const float*)from, (__m256i)first_lanes<Floats>(count));
+#endif
   V part{};
   std::memcpy(&part, from, count * kLaneBytes);
   return part;
@@ -84,6 +97,10 @@ FOVEA_INLINE void store_lanes(void* to, V lanes, int64_t count) {
   if constexpr (sizeof(V) == 64) _mm512_mask_storeu_epi16(to, mask, std::bit_cast<__m512i>(lanes));
   if constexpr (sizeof(V) == 32) _mm256_mask_storeu_epi16(to, mask, std::bit_cast<__m256i>(lanes));
 #else
+#ifdef __AVX2__
+  if constexpr (kLaneBytes == 4)
+    return _mm256_maskstore_ps((float*)to, (__m256i)first_lanes<Floats>(count), (__m256)lanes);
+#endif
   const V part = lanes;
   std::memcpy(to, &part, count * kLaneBytes);
 #endif
@@ -155,16 +172,6 @@ FOVEA_INLINE void for_vectors(int64_t size, const Body& body) {
 template <typename From, typename To>
 FOVEA_INLINE void convert(const From* from, To* to, int64_t size) {
   for_vectors<To>(size, [&](int64_t i, auto count) { store(to + i, load(from + i, count), count); });
-}
-
-// True in the first `count` lanes.
-template <typename V>
-FOVEA_INLINE auto first_lanes(int64_t count) {
-  using Mask = decltype(V{} < V{});
-  Mask indices{};
-  FOVEA_UNROLL
-  for (size_t lane = 0; lane < sizeof(V) / sizeof(V{}[0]); ++lane) indices[lane] = lane;
-  return indices < Mask{} + static_cast<int>(std::min<int64_t>(count, kLanes));
 }
 
 // Combines all lanes, pairwise.

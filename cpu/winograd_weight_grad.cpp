@@ -17,39 +17,40 @@ class WinogradWeightGrad {
   explicit WinogradWeightGrad(const ConvGeometry& g)
       : tiling_(g, false),
         outputs_(g.out_channels / g.groups),
-        panels_{g.groups, g.in_channels / g.groups, 0},
+        inputs_(g.in_channels / g.groups),
+        groups_(g.groups),
         zeros_(g.out_channels) {}
 
   void operator()(const KernelArgs& args) const {
-    const int64_t row_blocks = ceil_div(outputs_, kBlockRows), blocks = row_blocks * panels_.count();
-    const int64_t threads = thread_count(), size = panels_.groups * outputs_ * 9 * panels_.columns;
+    const int64_t row_blocks = ceil_div(outputs_, kBlock), column_blocks = ceil_div(inputs_, kBlock);
+    const int64_t blocks = groups_ * column_blocks * row_blocks;
+    const int64_t threads = thread_count(), size = groups_ * outputs_ * 9 * inputs_;
     const int64_t wanted = blocks >= 8 * threads ? 1 : threads / std::gcd(blocks, threads) * ceil_div(2, blocks);
     const int64_t splits = std::clamp<int64_t>(tiling_.count / kChunk, 1, wanted);
     Scratch scratch;
     float* sums = splits > 1 ? scratch.take<float>(splits * size) : args.out<float>();
     parallel_for(splits * blocks, [&](int64_t task) {
-      const int64_t first_row = task % row_blocks * kBlockRows, split = task / blocks;
-      run_block(args, panels_.at(task % blocks / row_blocks), {first_row, std::min(first_row + kBlockRows, outputs_)},
-                part_of(tiling_.count, splits, split), sums + split * size);
+      const int64_t row = task % row_blocks * kBlock, column = task / row_blocks % column_blocks * kBlock;
+      const Panel columns{task % blocks / row_blocks / column_blocks, column, std::min(kBlock, inputs_ - column)};
+      run_block(args, columns, {row, std::min(row + kBlock, outputs_)}, part_of(tiling_.count, splits, task / blocks),
+                sums + task / blocks * size);
     });
     if (splits > 1) sum_parts(sums, splits, size, size, args.out<float>());
   }
 
  private:
-  static constexpr int64_t kBlockRows = 64, kChunkDepth = kTile == 2 ? 64 : 48, kChunk = kChunkDepth * kPerWord<T>;
+  // A block is as wide as it is high, however narrow the panels are, so that few tiles are transformed again.
+  static constexpr int64_t kBlock = 64, kChunkDepth = kTile == 2 ? 64 : 48, kChunk = kChunkDepth * kPerWord<T>;
   static constexpr int64_t kStrip = (kChunkDepth + 1) * kLanes;
-  static constexpr int64_t kLeftStride = kBlockRows / kLanes * kStrip + 16,
-                           kRightStride = kChunkDepth * kPanelColumns + 16;
-  static constexpr int64_t kSumStride = kBlockRows * kPanelColumns + 16;
+  static constexpr int64_t kLeftStride = kBlock / kLanes * kStrip + 16, kRightStride = kChunkDepth * kBlock + 16;
+  static constexpr int64_t kSumStride = kBlock * kBlock + 16;
 
   // A pair of tiles at a time, across the channels, so that memory is read in order.
   void pack_chunk(const KernelArgs& args, const Panel& panel, Range rows, Range tiles, Word* left, Word* right) const {
     const T *images = args.in<T>(0), *grads = args.in<T>(1);
-    const int64_t width = round_up(panel.columns, kLanes);
-    const int64_t first_input = panel.group * panels_.columns + panel.first,
-                  first_output = panel.group * outputs_ + rows.begin;
+    const int64_t first_input = panel.group * inputs_ + panel.first, first_output = panel.group * outputs_ + rows.begin;
     Stencil::Pixel tile = Stencil::pixel(tiling_.grid, tiles.begin);
-    for (int64_t done = 0; done < tiles.size(); done += kPerWord<T>, left += kLanes, right += width) {
+    for (int64_t done = 0; done < tiles.size(); done += kPerWord<T>, left += kLanes) {
       const int64_t steps = std::min<int64_t>(kPerWord<T>, tiles.size() - done);
       const T *sources[kPerWord<T>][W::kPositions], *targets[kPerWord<T>][kTile * kTile];
       for (int64_t step = 0; step < steps; ++step, Stencil::advance(tiling_.grid, tile)) {
@@ -65,7 +66,10 @@ class WinogradWeightGrad {
                 __builtin_prefetch(sources[step][i] + 4 * kTile * tiling_.stencil.source.channels + first_input + c);
               return load(sources[step][i] + first_input + c, count);
             };
-            transform_and_pack<T, W::kInput>(read, steps, right + c, 0, kRightStride);
+            const int64_t first = c / kPanelColumns * kPanelColumns,
+                          width = round_up(panel_columns(panel.columns, first), kLanes);
+            Word* to = right + first * kChunkDepth + done / kPerWord<T> * width + c - first;
+            transform_and_pack<T, W::kInput>(read, steps, to, 0, kRightStride);
           });
       for_vectors(
           rows.size(), [&](int64_t c, auto count) __attribute__((always_inline)) {
@@ -90,36 +94,37 @@ class WinogradWeightGrad {
       pack_chunk(args, panel, rows, {tiles.begin + part.begin, tiles.begin + part.end}, left, right);
       const int64_t depth = ceil_div(part.size(), kPerWord<T>);
       for (int position = 0; position < W::kPositions; ++position) {
-        float* corner = sums + position * kSumStride;
-        PanelProduct<T, float>{.rows = rows.size(),
-                               .columns = panel.columns,
-                               .left = left_rows,
-                               .segment_depth = depth,
-                               .left_offset = position * kLeftStride,
-                               .left_step = kLanes,
-                               .panel = right + position * kRightStride,
-                               .output = corner,
-                               .output_stride = kPanelColumns,
-                               .epilogue = {.residual = index > 0 ? corner : nullptr},
-                               .upcoming = right + (position + 1) * kRightStride}
-            .run();
+        for (int64_t first = 0; first < panel.columns; first += kPanelColumns) {
+          float* corner = sums + position * kSumStride + first;
+          const Word* own = right + position * kRightStride + first * kChunkDepth;
+          PanelProduct<T, float>{.rows = rows.size(),
+                                 .columns = panel_columns(panel.columns, first),
+                                 .left = left_rows,
+                                 .segment_depth = depth,
+                                 .left_offset = position * kLeftStride,
+                                 .left_step = kLanes,
+                                 .panel = own,
+                                 .output = corner,
+                                 .output_stride = kBlock,
+                                 .epilogue = {.residual = index > 0 ? corner : nullptr},
+                                 .upcoming = own + kRightStride}
+              .run();
+        }
       }
     }
-    const int64_t width = panels_.columns;
     for (int64_t row = 0; row < rows.size(); ++row) {
-      float* to = gradient + (panel.group * outputs_ + rows.begin + row) * 9 * width + panel.first;
+      float* to = gradient + (panel.group * outputs_ + rows.begin + row) * 9 * inputs_ + panel.first;
       for_vectors(
           panel.columns, [&](int64_t c, auto count) __attribute__((always_inline)) {
             transform<W::kWeightGrad>(
-                [&](int position) { return load(sums + position * kSumStride + row * kPanelColumns + c, count); },
-                [&](int tap, Floats values) { store(to + tap * width + c, values, count); });
+                [&](int position) { return load(sums + position * kSumStride + row * kBlock + c, count); },
+                [&](int tap, Floats values) { store(to + tap * inputs_ + c, values, count); });
           });
     }
   }
 
   Tiling<kTile> tiling_;
-  int64_t outputs_;
-  Panels panels_;  // of input channels
+  int64_t outputs_, inputs_, groups_;  // The first two are those of one group.
   std::vector<T> zeros_;
 };
 

@@ -18,13 +18,8 @@ void enqueue(const Gpu& gpu, const Launch& launch, CUfunction function, Operands
 }
 
 const char* type_name(DType dtype) {
-  switch (dtype) {
-    case DType::bfloat16: return "BFloat16";
-    case DType::float64: return "double";
-    case DType::uint8: return "Byte";
-    case DType::int32: return "int";
-    default: return "float";
-  }
+  constexpr std::array kNames{"float", "BFloat16", "double", "Byte", "int"};
+  return kNames[static_cast<size_t>(dtype)];
 }
 
 int vector_width(int64_t length, DType dtype) { return std::gcd(length, std::min<int64_t>(8, 16 / size_of(dtype))); }

@@ -14,13 +14,8 @@ constexpr std::string_view kVariance = "running_var";
 constexpr std::string_view kBatchCounter = "num_batches_tracked";
 
 std::string stored_type(DType dtype) {
-  switch (dtype) {
-    case DType::bfloat16: return "BF16";
-    case DType::float64: return "F64";
-    case DType::uint8: return "U8";
-    case DType::int32: return "I32";
-    default: return "F32";
-  }
+  constexpr std::array kNames{"F32", "BF16", "F64", "U8", "I32"};
+  return kNames[static_cast<size_t>(dtype)];
 }
 
 bool converts(const std::string& type, DType dtype) {
