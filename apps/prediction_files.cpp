@@ -34,8 +34,8 @@ bool is_earlier_map(const fs::path& path) try {
 }
 
 // Adds the photos in and below a folder, each with its path from the top folder as its stem. Folders in `avoided` are
-// left out: the output folder, and those above this one, to which a link may lead back. So are the maps
-// that an earlier command wrote into a subfolder.
+// left out: the output folder, and those above this one, to which a link may lead back. Maps that an
+// earlier command wrote into a subfolder are left out too.
 void find_photos(const fs::path& folder, const fs::path& from_top, std::set<FileIdentity> avoided,
                  std::vector<ImageFile>& photos, std::vector<std::string>& passed_over) {
   avoided.insert(identity_of(folder));

@@ -13,7 +13,7 @@ namespace {
 
 constexpr int64_t kBlockQueries = 8 * kTileRows;
 
-// Into how many tasks each head's queries are cut, if `wanted` would do. Each task packs the keys and values anew.
+// The tasks for one head: `wanted`, or fewer if it has few queries, since each task packs the keys and values anew.
 int64_t parts_of_head(const AttentionSizes& sizes, int64_t wanted) {
   return std::clamp<int64_t>(wanted, 1, std::max<int64_t>(sizes.queries / (2 * kBlockQueries), 1));
 }
@@ -41,7 +41,7 @@ class HeadTask {
     for_blocks([&](int64_t start, int64_t rows) {
       compute_weights(start, rows);
       multiply_packed({weights_, score_stride_}, values, rows, s_.keys, s_.head_width, result_, s_.head_width);
-      normalise(result_, s_.head_width, rows);  // A result is narrower than its weights.
+      normalise(result_, s_.head_width, rows);  // A result is usually narrower than its weights.
       write_result(args_.out<T>() + start, rows);
     });
   }

@@ -46,9 +46,9 @@ class WinogradWeightGrad {
   static constexpr int64_t kSumStride = kBlock * kBlock + 16;
 
   // A pair of tiles at a time, across the channels, so that memory is read in order.
-  void pack_chunk(const KernelArgs& args, const Panel& panel, Range rows, Range tiles, Word* left, Word* right) const {
+  void pack_chunk(const KernelArgs& args, const Panel& block, Range rows, Range tiles, Word* left, Word* right) const {
     const T *images = args.in<T>(0), *grads = args.in<T>(1);
-    const int64_t first_input = panel.group * inputs_ + panel.first, first_output = panel.group * outputs_ + rows.begin;
+    const int64_t first_input = block.group * inputs_ + block.first, first_output = block.group * outputs_ + rows.begin;
     Stencil::Pixel tile = Stencil::pixel(tiling_.grid, tiles.begin);
     for (int64_t done = 0; done < tiles.size(); done += kPerWord<T>, left += kLanes) {
       const int64_t steps = std::min<int64_t>(kPerWord<T>, tiles.size() - done);
@@ -60,14 +60,14 @@ class WinogradWeightGrad {
         for (int i = 0; i < kTile * kTile; ++i) targets[step][i] = starts[i] < 0 ? zeros_.data() : grads + starts[i];
       }
       for_vectors(
-          panel.columns, [&](int64_t c, auto count) __attribute__((always_inline)) {
+          block.columns, [&](int64_t c, auto count) __attribute__((always_inline)) {
             const auto read = [&](int64_t step, int i) __attribute__((always_inline)) {
               if (i % W::kSide >= 2)
                 __builtin_prefetch(sources[step][i] + 4 * kTile * tiling_.stencil.source.channels + first_input + c);
               return load(sources[step][i] + first_input + c, count);
             };
             const int64_t first = c / kPanelColumns * kPanelColumns,
-                          width = round_up(panel_columns(panel.columns, first), kLanes);
+                          width = round_up(panel_columns(block.columns, first), kLanes);
             Word* to = right + first * kChunkDepth + done / kPerWord<T> * width + c - first;
             transform_and_pack<T, W::kInput>(read, steps, to, 0, kRightStride);
           });
@@ -82,7 +82,7 @@ class WinogradWeightGrad {
     }
   }
 
-  void run_block(const KernelArgs& args, const Panel& panel, Range rows, Range tiles, float* gradient) const {
+  void run_block(const KernelArgs& args, const Panel& block, Range rows, Range tiles, float* gradient) const {
     Scratch scratch;
     Word *left = scratch.take<Word>(W::kPositions * kLeftStride),
          *right = scratch.take<Word>(W::kPositions * kRightStride);
@@ -91,14 +91,14 @@ class WinogradWeightGrad {
     const int64_t chunks = ceil_div(tiles.size(), kChunk);
     for (int64_t index = 0; index < chunks; ++index) {
       const Range part = part_of(tiles.size(), chunks, index);
-      pack_chunk(args, panel, rows, {tiles.begin + part.begin, tiles.begin + part.end}, left, right);
+      pack_chunk(args, block, rows, {tiles.begin + part.begin, tiles.begin + part.end}, left, right);
       const int64_t depth = ceil_div(part.size(), kPerWord<T>);
       for (int position = 0; position < W::kPositions; ++position) {
-        for (int64_t first = 0; first < panel.columns; first += kPanelColumns) {
+        for (int64_t first = 0; first < block.columns; first += kPanelColumns) {
           float* corner = sums + position * kSumStride + first;
           const Word* own = right + position * kRightStride + first * kChunkDepth;
           PanelProduct<T, float>{.rows = rows.size(),
-                                 .columns = panel_columns(panel.columns, first),
+                                 .columns = panel_columns(block.columns, first),
                                  .left = left_rows,
                                  .segment_depth = depth,
                                  .left_offset = position * kLeftStride,
@@ -113,9 +113,9 @@ class WinogradWeightGrad {
       }
     }
     for (int64_t row = 0; row < rows.size(); ++row) {
-      float* to = gradient + (panel.group * outputs_ + rows.begin + row) * 9 * inputs_ + panel.first;
+      float* to = gradient + (block.group * outputs_ + rows.begin + row) * 9 * inputs_ + block.first;
       for_vectors(
-          panel.columns, [&](int64_t c, auto count) __attribute__((always_inline)) {
+          block.columns, [&](int64_t c, auto count) __attribute__((always_inline)) {
             transform<W::kWeightGrad>(
                 [&](int position) { return load(sums + position * kSumStride + row * kBlock + c, count); },
                 [&](int tap, Floats values) { store(to + tap * inputs_ + c, values, count); });

@@ -12,7 +12,7 @@ Tensor grid_sample(const Tensor& image, const Tensor& grid);
 // The grid whose point for pixel (x, y) is matrices[n] * (x, y, 1), from `matrices` of [N, 2, 3].
 Tensor affine_grid(const Tensor& matrices, int64_t height, int64_t width);
 
-// The same as grid_sample(images, affine_grid(matrices, H, W)), but with no grid in memory. `matrices` is [N, 2, 3].
+// The same as grid_sample(images, affine_grid(matrices, H, W)), but a GPU stores no grid. `matrices` is [N, 2, 3].
 Tensor affine_warp(const Tensor& images, const Tensor& matrices);
 
 // In these three primitives, the grid has the image's accumulation type.

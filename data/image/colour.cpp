@@ -1,4 +1,3 @@
-
 #include "fovea/base/error.h"
 #include "fovea/base/text.h"
 #include "fovea/data/image/image.h"

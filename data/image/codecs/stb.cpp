@@ -89,7 +89,7 @@ Decoded decode_png(std::string_view bytes, Wanted wanted) {
     if (type == "pHYs" && data.ends_with('\1')) {
       set_resolution(decoded.tags, big_endian(data, 0, 4) / 100.0, big_endian(data, 4, 4) / 100.0, true);
     }
-    if (type == "PLTE" && bytes[kPngColourTypeAt] == 3) {
+    if (type == "PLTE" && big_endian(bytes, kPngColourTypeAt, 1) == 3) {
       for (size_t i = 0; i + 3 <= length; i += 3) std::copy_n(&data[i], 3, decoded.palette.emplace_back().begin());
     }
     if (type == "iCCP") decoded.tags.profile = keyed_content(type, data);
