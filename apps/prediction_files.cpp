@@ -6,7 +6,6 @@
 #include <optional>
 #include <set>
 
-#include "fovea/apps/stamp.h"
 #include "fovea/base/settings.h"
 #include "fovea/base/text.h"
 #include "fovea/data/listing.h"

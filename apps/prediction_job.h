@@ -1,7 +1,6 @@
 #pragma once
 
 #include "fovea/apps/prediction_files.h"
-#include "fovea/apps/stamp.h"
 #include "fovea/inference/predictor.h"
 
 namespace fovea {

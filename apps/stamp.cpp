@@ -1,5 +1,4 @@
-#include "fovea/apps/stamp.h"
-
+#include "fovea/apps/prediction_files.h"
 #include "fovea/data/image/codecs/codecs.h"
 
 namespace fovea {

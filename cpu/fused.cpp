@@ -2,6 +2,7 @@
 // the first-level cache, so dispatch costs little and memory is crossed once. A tile is part of one row of the two
 // innermost axes, or several whole rows.
 
+#include <cmath>
 #include <limits>
 
 #include "fovea/cpu/kernels.h"
@@ -17,6 +18,18 @@ using Index = std::array<int64_t, Shape::kMaxRank>;
 constexpr int64_t kTileBytes = 4096;
 // A tile's slack lets a row end in a whole vector, and keeps registers out of each other's cache sets.
 constexpr int64_t kRegisterBytes = kTileBytes + 64;
+
+// A tile function that does the work of `inner`, and of `outer` with that as its operand at `side`.
+struct Combination {
+  std::string_view name, outer, inner;
+  int side;
+};
+constexpr Combination kCombinations[] = {
+    {"multiply_add", "add", "multiply", 0},
+    {"multiply_add", "add", "multiply", 1},
+    {"subtract_product", "subtract", "multiply", 1},
+    {"scale_difference", "multiply", "subtract", 0},
+    {"keep_if_less", "where", "less", 0}};  // This one only where the other value is zero, as in ReLU's gradient.
 
 // Counts through the tiles along some of the axes.
 struct Odometer {
@@ -76,6 +89,7 @@ class TiledLoop {
 
     TileFunction function = nullptr;
     std::array<int, 3> operands{};
+    bool is_combined = false;
     int direct_output = -1;
     int prefetches = -1;  // one of `streams_`
   };
@@ -147,20 +161,25 @@ class TiledLoop {
     return operation;
   }
 
-  // Turns a sum into a multiply-add if nothing else reads one of its terms, a product.
-  void absorb_product(const Fused& loop, int index, Operation& sum) {
+  // Makes one operation of a function and the one that gives its operand, if nothing else reads that.
+  void absorb_operand(const Fused& loop, int index, Operation& outer) {
     const auto applies = [&](int value, std::string_view name) {
       return loop.instructions[value].function && loop.instructions[value].function->name == name;
     };
-    for (int side = 0; side < 2 && applies(index, "add"); ++side) {
-      const int term = sum.operands[side];
-      int64_t readers = std::ranges::count(loop.outputs, term, &Fused::Output::value);
-      for (const Fused::Instruction& other : loop.instructions) readers += std::ranges::count(other.operands, term);
-      if (!applies(term, "multiply") || readers > 1) continue;
-      Operation& product = operations_[term];
-      sum.function = tile_function("multiply_add", loop.compute_type, loop.compute_type);
-      sum.operands = {product.operands[0], product.operands[1], sum.operands[1 - side]};
-      product.function = nullptr;
+    const Operation& last = operations_[outer.operands[2]];
+    const bool last_is_zero = last.kind == Kind::constant && last.constant == 0 && !std::signbit(last.constant);
+    if (applies(index, "where") && !last_is_zero) return;
+    for (const Combination& both : kCombinations) {
+      const int operand = outer.operands[both.side];
+      if (!applies(index, both.outer) || !applies(operand, both.inner)) continue;
+      int64_t readers = std::ranges::count(loop.outputs, operand, &Fused::Output::value);
+      for (const Fused::Instruction& other : loop.instructions) readers += std::ranges::count(other.operands, operand);
+      Operation& inner = operations_[operand];
+      if (readers > 1 || inner.is_combined) continue;
+      outer.function = tile_function(both.name, loop.compute_type, loop.compute_type);
+      outer.operands = {inner.operands[0], inner.operands[1], outer.operands[1 - both.side]};
+      outer.is_combined = true;
+      inner.function = nullptr;
       return;
     }
   }
@@ -180,7 +199,7 @@ class TiledLoop {
         operation.function = tile_function(instruction.function->name, instruction.dtype, loop.compute_type);
         for (size_t i = 0; i < 3; ++i)
           operation.operands[i] = instruction.operands[std::min(i, instruction.operands.size() - 1)];
-        absorb_product(loop, index, operation);
+        absorb_operand(loop, index, operation);
         for (const int operand : operation.operands) operations_[operand].last_use = index;
         weight_ += instruction.function->cost >= 10;
       }

@@ -14,12 +14,13 @@ template <typename T, typename Function>
 [[gnu::flatten]] void apply_to_tile(void* result, const TileOperand* operands, int64_t vectors, Upcoming upcoming) {
   using V = Vector<T>;
   const TileOperand a = operands[0], b = operands[1], c = operands[2];
-  for (int64_t offset = 0; offset < vectors * kVectorBytes; offset += kVectorBytes) {
+  const auto apply = [&](int64_t offset, int64_t within) {
     const auto at = [&](const TileOperand& operand) {
-      return load(reinterpret_cast<const T*>(operand.data + (offset & operand.mask)));
+      return load(reinterpret_cast<const T*>(operand.data + (within & operand.mask) + (offset & operand.mask)));
     };
-    T* to = reinterpret_cast<T*>(static_cast<char*>(result) + offset);
-    if (upcoming.step != 0) __builtin_prefetch(std::exchange(upcoming.data, upcoming.data + upcoming.step));
+    T* to = reinterpret_cast<T*>(static_cast<char*>(result) + within + offset);
+    if (within % 64 == 0 && upcoming.step != 0) __builtin_prefetch(upcoming.data);
+    upcoming.data += upcoming.step;
     if constexpr (std::is_invocable_v<Function, V>) {
       store(to, Function()(at(a)));
     } else if constexpr (std::is_invocable_v<Function, V, V>) {
@@ -27,7 +28,11 @@ template <typename T, typename Function>
     } else {
       store(to, Function()(at(a), at(b), at(c)));
     }
-  }
+  };
+  // Two vectors share the loop's own instructions, which cost as much as a simple function does.
+  const int64_t paired = vectors / 2 * 2 * kVectorBytes;
+  for (int64_t offset = 0; offset < paired; offset += 2 * kVectorBytes) apply(offset, 0), apply(offset, kVectorBytes);
+  if (vectors % 2 != 0) apply(paired, 0);
 }
 
 template <typename T>
@@ -111,6 +116,9 @@ struct Functions {
         {"subtract", of([](V a, V b) { return a - b; })},
         {"multiply", of([](V a, V b) { return a * b; })},
         {"multiply_add", of([](V a, V b, V c) { return a * b + c; })},
+        {"subtract_product", of([](V a, V b, V c) { return c - a * b; })},
+        {"scale_difference", of([](V a, V b, V c) { return (a - b) * c; })},
+        {"keep_if_less", of([](V a, V b, V c) { return a < b ? c : V{}; })},
         {"divide", of([](V a, V b) { return a / b; })},
         {"floor_divide", of([](V a, V b) { return vector(array(a / b).floor()); })},
         {"remainder", of([](V a, V b) { return remainder(a, b); })},

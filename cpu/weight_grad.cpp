@@ -54,13 +54,6 @@ class WeightGrad {
   void pack_patches(const T* images, int64_t group, Range pixels, Range columns, Word* packed) const {
     const Phase& phase = stencil_.phases[0];
     const int64_t width = round_up(columns.size(), kLanes);
-    if (width_ < 8 && columns_ <= kBlockPanels * kPanelColumns) {
-      Scratch scratch;
-      T* patches = scratch.take<T>(pixels.size() * columns_ + kVectorBytes);
-      stencil_.copy_patches(images, phase, pixels.begin, pixels.size(), group * width_, width_, patches, columns_);
-      const auto row = [&](int64_t k) { return patches + k * columns_ + columns.begin; };
-      return pack_rows<T>(row, pixels.size(), columns.size(), packed, width);
-    }
     const T* sources[kChunk];
     if (width > columns.size()) std::fill_n(packed, kChunkDepth * width, 0);
     for (int64_t column = columns.begin; column < columns.end;) {
@@ -85,6 +78,9 @@ class WeightGrad {
     constexpr int64_t kStrip = (kChunkDepth + 1) * kLanes;
     Word* strips = scratch.take<Word>(ceil_div(rows.size(), kLanes) * kStrip);
     Word* panel = scratch.take<Word>(kChunkDepth * kPanelColumns);
+    const bool is_thin =
+        width_ < 8 && columns_ <= kBlockPanels * kPanelColumns;  // Whole patches are then copied first.
+    T* patches = scratch.take<T>(is_thin ? kChunk * columns_ + kVectorBytes : 0);
     const T* const* left = strip_rows<T>(scratch, strips, rows.size(), kStrip);
 
     const int64_t stride = stencil_.target.channels, chunks = std::max<int64_t>(1, ceil_div(pixels.size(), kChunk));
@@ -97,9 +93,14 @@ class WeightGrad {
         return grads + k * stride;
       };
       pack_rows<T>(row, chunk.size(), rows.size(), strips, kLanes, kStrip);
+      if (is_thin)
+        stencil_.copy_patches(args.in<T>(0), stencil_.phases[0], chunk.begin, chunk.size(), group * width_, width_,
+                              patches, columns_);
       for (int64_t first = columns.begin; first < columns.end; first += kPanelColumns) {
         const int64_t count = panel_columns(columns.end, first);
-        pack_patches(args.in<T>(0), group, chunk, {first, first + count}, panel);
+        const auto patch = [&](int64_t k) { return patches + k * columns_ + first; };
+        is_thin ? pack_rows<T>(patch, chunk.size(), count, panel, round_up(count, kLanes))
+                : pack_patches(args.in<T>(0), group, chunk, {first, first + count}, panel);
         float* corner = sums + rows.begin * columns_ + first;
         PanelProduct<T, float>{.rows = rows.size(),
                                .columns = count,

@@ -1,7 +1,6 @@
-#include "fovea/cuda/depthwise.h"
-
 #include <numeric>
 
+#include "fovea/cuda/families.h"
 #include "fovea/cuda/tiling.h"
 
 namespace fovea::cuda {

@@ -36,6 +36,20 @@ inline Tensor sum_of_parts(const Tensor& parts, const TensorSpec& whole) {
 
 Tensors lower_in_squares(const Hardware& hardware, const ImageConvolution& convolution, const Tensors& inputs);
 Tensors lower_in_squares(const Hardware& hardware, const ConvolutionWeightGrad& gradient, const Tensors& inputs);
+// One of a depthwise convolution's three passes, by kernels/depthwise.cuh.
+struct Depthwise final : Lowered {
+  using Lowered::Lowered;
+  void set_problem(const ConvProblem& asked);
+
+  // Whether `all_gradients` suits its sizes.
+  bool has_joint_gradients() const;
+  // For an input gradient, given its operands and then the forward pass's image. Gives the input gradient, and parts of
+  // three sums: the weight's gradient, and for each channel the incoming and the outgoing gradient.
+  Tensors all_gradients(const Hardware& hardware, const Tensors& operands) const;
+
+  ConvProblem problem;
+};
+
 // Empty unless it is depthwise, and suits kernels/depthwise.cuh. `original` gives the result its name and type.
 Tensors lower_depthwise(const Primitive& original, const ConvProblem& problem, const Tensors& inputs);
 

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "fovea/cuda/depthwise.h"
+#include "fovea/cuda/families.h"
 
 namespace fovea::cuda {
 namespace {

@@ -80,9 +80,7 @@ void add_costs(Table& table, const Comparison& evaluations, const std::string& g
   add_if_known({"gmacs", Better::kLower, 2, "", "GMACs", group}, &Evaluation::multiply_adds, 1e9);
 }
 
-std::span<const Measure> all_if_none(std::span<const Measure> measures) {
-  return measures.empty() ? kMeasures : measures;
-}
+std::span<const Measure> all_if_none(std::span<const Measure> given) { return given.empty() ? kMeasures : given; }
 
 Table comparison_table(std::span<const Evaluation> evaluations, std::span<const Measure> measures,
                        const std::vector<std::string>& methods) {

@@ -4,7 +4,6 @@
 
 #include <array>
 
-#include "fovea/apps/stamp.h"
 #include "fovea/base/file.h"
 #include "fovea/base/settings.h"
 #include "tests/data/encoders.h"
