@@ -2,8 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-
-#include "fovea/base/settings.h"
+#include <cstdlib>
 
 namespace fovea {
 
@@ -15,7 +14,10 @@ static bool holds_nan(const Buffer& buffer, size_t offset, const TensorSpec& spe
   });
 }
 
-bool is_debugging_nans() { return environment("FOVEA_DEBUG_NAN", "0")[0] != '0'; }
+bool is_debugging_nans() {
+  const char* setting = std::getenv("FOVEA_DEBUG_NAN");
+  return setting && *setting && *setting != '0';
+}
 
 void LoadedProgram::bind() {
   if (!bound_.buffers[0]) bound_.buffers[0] = allocate(device_, bound_.program.arena_bytes);
