@@ -10,13 +10,12 @@ namespace fovea {
 namespace {
 
 // The second pass sees this much around the object on each side, as a share of the object's width or height.
-constexpr double kContext = 0.08;
+constexpr double kContext = 0.04;
 // Its box has at least this share of the network's side, since enlarging more would only hide the surroundings.
 constexpr double kSmallestBox = 0.6;
 // A second pass is not worth its time if its box would be more than this share of the photo.
 constexpr double kLargestBox = 0.8;
-// The second pass's weight in the logits, and how far it may move an edge, in pixels of the first pass.
-constexpr float kSecondPassWeight = 0.9F;
+// How far the second pass may move an edge, in pixels of the first pass.
 constexpr int kReach = 5;
 
 // The smallest box around the places for which `holds(x, y)`. It has no area if there are none.
@@ -95,12 +94,12 @@ ObjectView view_object(const Image& rgb, int size, const std::function<std::vect
                          {size, box.top / down, box.height / down});
   };
   const LogitRange range = range_nearby(whole.logits, size, kReach);
-  const ResizedLogits firsts = in_box(whole.logits), lows = in_box(range.least), highs = in_box(range.most);
+  const ResizedLogits lows = in_box(range.least), highs = in_box(range.most);
   for (int y = 0; y < size; ++y) {
-    const std::vector<float> first = firsts.row(y), low = lows.row(y), high = highs.row(y);
+    const std::vector<float> low = lows.row(y), high = highs.row(y);
     for (int x = 0; x < size; ++x) {
       float& logit = close.logits.at(y * size + x);
-      logit = std::min(std::max(first[x] + kSecondPassWeight * (logit - first[x]), low[x]), high[x]);
+      logit = std::min(std::max(logit, low[x]), high[x]);
     }
   }
   return close;

@@ -15,7 +15,7 @@
 namespace fovea {
 namespace {
 
-constexpr float kSure = 3.5F;     // Beyond this logit, a pixel is solid or clear whatever its colour.
+constexpr float kSure = 3;        // Beyond this logit, a pixel is solid or clear whatever its colour.
 constexpr float kColourVote = 2;  // The most that a place's colour, or a pixel's mix, adds to its logit.
 constexpr float kAlike = 14;      // In a vote, colours within about this many levels count as the same.
 constexpr float kDistinct = 60;   // Colours about this many levels apart count as clearly different.
