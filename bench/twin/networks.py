@@ -88,11 +88,11 @@ def vit_taps(vit: nn.Module, image: Tensor) -> Tensor:
     patches = vit.patch_embed.proj(bilinear(image, 14 * rows, 14 * columns))
     positions = bilinear(vit.pos_embed[:, 1:].unflatten(1, (37, 37)).permute(0, 3, 1, 2), rows, columns)
     first = (vit.cls_token + vit.pos_embed[:, :1]).expand(len(image), -1, -1)
-    x, taps = torch.cat([first, (patches + positions).flatten(2).mT], 1), []
+    x, taps = torch.cat([first, (patches + positions).flatten(2).transpose(1, 2)], 1), []
     for number, block in enumerate(vit.blocks, 1):
         x = block(x)
         if number % 3 == 0:
-            taps.append(vit.norm(x)[:, 1:].mT.unflatten(2, (rows, columns)))
+            taps.append(vit.norm(x)[:, 1:].transpose(1, 2).unflatten(2, (rows, columns)))
     return torch.cat(taps, 1)
 
 
