@@ -1,8 +1,10 @@
-// A block of queries meets all the keys of one head at once, so its scores never leave the cache. The gradient
-// computes them again.
+// A panel of queries meets all the keys of one head at once, so its scores never leave the cache. The gradient computes
+// them again. Scores have a row for each key and a column for each query. A softmax then needs no sums across lanes,
+// and one product's result is the next one's packed panel.
 
 #include <cmath>
 #include <limits>
+#include <numbers>
 #include <numeric>
 
 #include "fovea/cpu/kernels.h"
@@ -11,150 +13,210 @@
 namespace fovea::cpu {
 namespace {
 
-constexpr int64_t kBlockQueries = 8 * kTileRows;
+// The depths of the products that sum over queries and over keys.
+constexpr int64_t kBlockQueries = 64, kBlockKeys = 192;
 
 // The tasks for one head: `wanted`, or fewer if it has few queries, since each task packs the keys and values anew.
 int64_t parts_of_head(const AttentionSizes& sizes, int64_t wanted) {
-  return std::clamp<int64_t>(wanted, 1, std::max<int64_t>(sizes.queries / (2 * kBlockQueries), 1));
+  return std::clamp<int64_t>(wanted, 1, std::max<int64_t>(sizes.queries / kBlockQueries, 1));
 }
 
 // One task: some of the queries of one head of one image.
 template <typename T>
 class HeadTask {
+  using Along = PackedProduct<float, Left::along_depth>;
+  using Across = PackedProduct<float, Left::across_rows>;
+
  public:
   HeadTask(const AttentionSizes& sizes, const KernelArgs& args, int64_t parts, int64_t task)
       : s_(sizes),
         args_(args),
-        parts_(parts),
+        width_(round_up(sizes.head_width, kLanes)),
+        padded_keys_(round_up(sizes.keys, kLanes)),
         image_(task / sizes.heads / parts),
-        part_(task / sizes.heads % parts),
         column_(task % sizes.heads * sizes.head_width),
-        score_stride_(round_up(sizes.keys, kLanes)),
+        queries_(part_of(sizes.queries, parts, task / sizes.heads % parts, kPanelColumns)),
         scale_(1 / std::sqrt(static_cast<float>(sizes.head_width))),
-        keys_across_(pack(1, true)),
-        queries_(take_block(s_.head_width)),
-        weights_(take_block(score_stride_)),
-        result_(take_block(s_.head_width)) {}
+        keys_(pack_by_key(1)) {}
 
   void forward() {
-    const Word* values = pack(2, false);
-    for_blocks([&](int64_t start, int64_t rows) {
-      compute_weights(start, rows);
-      multiply_packed({weights_, score_stride_}, values, rows, s_.keys, s_.head_width, result_, s_.head_width);
-      normalise(result_, s_.head_width, rows);  // A result is usually narrower than its weights.
-      write_result(args_.out<T>() + start, rows);
-    });
+    const float* values = pack_by_channel(2);
+    float *queries = scratch_.take<float>(kPanelColumns * width_), *weights = take_scores();
+    for (int64_t first = queries_.begin; first < queries_.end; first += kPanelColumns) {
+      read_queries(0, first, queries);
+      multiply_by_keys(keys_, queries, weights);
+      write_queries(values, weights, exponentiate(weights), first);
+    }
   }
 
-  // Adds this task's share to the two float32 arrays, which are laid out as the keys are.
+  // Writes this task's shares to the two float32 arrays, which are laid out as the keys are.
   void backward(float* key_grads, float* value_grads) {
-    const Word *keys = pack(1, false), *values_across = pack(2, true);
-    float *incoming = take_block(s_.head_width), *score_grads = take_block(score_stride_);
-    Word* packed = scratch_.take<Word>(packed_size(kBlockQueries, s_.head_width));
-    const auto add_transposed_product = [&](float* totals, const float* scores, const float* block, int64_t rows) {
-      pack_matrix<float>({block, s_.head_width}, rows, s_.head_width, packed);
-      multiply_packed({scores, 1, score_stride_}, packed, s_.keys, rows, s_.head_width, totals + key_start(),
-                      s_.channels(), true);
-    };
-    for_blocks([&](int64_t start, int64_t rows) {
-      compute_weights(start, rows);
-      normalise(weights_, score_stride_, rows);
-      read_block(args_.in<T>(3) + start, rows, incoming);
-      multiply_packed({incoming, s_.head_width}, values_across, rows, s_.head_width, s_.keys, score_grads,
-                      score_stride_);
-      for (int64_t row = 0; row < rows; ++row)
-        softmax_grad(weights_ + row * score_stride_, score_grads + row * score_stride_);
-      multiply_packed({score_grads, score_stride_}, keys, rows, s_.keys, s_.head_width, result_, s_.head_width);
-      write_result(args_.out<T>() + start, rows);
-      add_transposed_product(key_grads, score_grads, queries_, rows);
-      add_transposed_product(value_grads, weights_, incoming, rows);
-    });
+    const float *keys = pack_by_channel(1), *values = pack_by_key(2);
+    float *weights = take_scores(), *score_grads = take_scores();
+    KeySums for_keys = take_key_sums(), for_values = take_key_sums();
+    for (int64_t block = queries_.begin; block < queries_.end; block += kBlockQueries) {
+      const int64_t depth = round_up(std::min(kBlockQueries, queries_.end - block), kPanelColumns);
+      for (int64_t done = 0; done < depth; done += kPanelColumns) {
+        read_queries(0, block + done, for_keys.queries + done * width_);
+        read_queries(3, block + done, for_values.queries + done * width_);
+        multiply_by_keys(keys_, for_keys.queries + done * width_, weights);
+        multiply_by_keys(values, for_values.queries + done * width_, score_grads);
+        const PerQuery shares = exponentiate(weights);
+        PerQuery expected{}, ones;
+        for_scores([&](int64_t, int v, int64_t at) { expected[v] += load(weights + at) * load(score_grads + at); });
+        for_scores([&, scale = scale_](int64_t key, int v, int64_t at) {
+          const Floats weight = load(weights + at) * shares[v];
+          const Floats grad = weight * (load(score_grads + at) - expected[v] * shares[v]) * scale;
+          store(score_grads + at, grad);
+          store(for_keys.scores + Along::place(key, done + v * kLanes, depth), grad);
+          store(for_values.scores + Along::place(key, done + v * kLanes, depth), weight);
+        });
+        ones.fill(splat(1.0F));
+        write_queries(keys, score_grads, ones, block + done);
+      }
+      add_block(for_keys, depth);
+      add_block(for_values, depth);
+    }
+    write_keys(for_keys, key_grads);
+    write_keys(for_values, value_grads);
   }
-
-  int64_t part() const { return part_; }
 
  private:
-  int64_t key_start() const { return image_ * s_.keys * s_.channels() + column_; }
-  float* take_block(int64_t width) { return scratch_.take<float>(kBlockQueries * width); }
+  using PerQuery = std::array<Floats, kPanelVectors>;
 
-  const Word* pack(int input, bool transposed) {
-    const MatrixView<const T> matrix{args_.in<T>(input) + key_start(), s_.channels()};
-    const int64_t depth = transposed ? s_.head_width : s_.keys, columns = transposed ? s_.keys : s_.head_width;
-    Word* packed = scratch_.take<Word>(packed_size(depth, columns));
-    pack_matrix(transposed ? matrix.transposed() : matrix, depth, columns, packed);
+  // A sum over the queries, for each key and channel, with the two factors of one block of queries.
+  struct KeySums {
+    float *scores, *queries, *totals;
+  };
+
+  int64_t key_start(int64_t key) const { return (image_ * s_.keys + key) * s_.channels() + column_; }
+  int64_t query_start(int64_t query) const { return (image_ * s_.queries + query) * s_.channels() + column_; }
+
+  float* take_zeros(int64_t count) { return std::fill_n(scratch_.take<float>(count), count, 0) - count; }
+  float* take_scores() { return take_zeros(padded_keys_ * kPanelColumns); }
+  KeySums take_key_sums() {
+    return {take_zeros(round_up(s_.keys, kTileRows) * kBlockQueries), scratch_.take<float>(kBlockQueries * width_),
+            take_zeros(s_.keys * round_up(width_, kPanelColumns))};
+  }
+
+  // Copies the keys or values into a left operand, each vector of channels to `place(key, channel)`.
+  template <typename Place>
+  const float* pack(int input, int64_t size, const Place& place) {
+    float* packed = take_zeros(size);
+    for (int64_t key = 0; key < s_.keys; ++key) {
+      const T* from = args_.in<T>(input) + key_start(key);
+      for_vectors(s_.head_width, [&](int64_t c, auto count) {
+        __builtin_prefetch(from + 8 * s_.channels() + c);
+        store(packed + place(key, c), load(from + c, count));
+      });
+    }
     return packed;
+  }
+  const float* pack_by_key(int input) {
+    return pack(input, round_up(s_.keys, kTileRows) * width_,
+                [&](int64_t key, int64_t c) { return Along::place(key, c, width_); });
+  }
+  // One operand for each block of keys.
+  const float* pack_by_channel(int input) {
+    const int64_t rows = round_up(width_, kStripRows);
+    return pack(input, rows * padded_keys_, [&](int64_t key, int64_t c) {
+      const int64_t first = key / kBlockKeys * kBlockKeys;
+      return first * rows + Across::place(c, key - first, std::min(kBlockKeys, padded_keys_ - first));
+    });
+  }
+
+  // A panel's worth of the queries, or of their gradients. Missing ones are zeros.
+  void read_queries(int input, int64_t first, float* to) const {
+    for (int64_t query = first; query < first + kPanelColumns; ++query, to += width_) {
+      const T* from = args_.in<T>(input) + query_start(query);
+      for_vectors(s_.head_width, [&](int64_t c, auto count) {
+        __builtin_prefetch(from + kPanelColumns * s_.channels() + c, 0, 2);
+        store(to + c, query < queries_.end ? load(from + c, count) : Floats{});
+      });
+    }
+  }
+
+  void multiply_by_keys(const float* by_key, const float* queries, float* scores) const {
+    Scratch scratch;
+    Word* panel = scratch.take<Word>(width_ * kPanelColumns);
+    pack_columns<float>(queries, width_, width_, kPanelColumns, panel);
+    Along{s_.keys, kPanelColumns, width_, by_key, panel, scores}.run();
   }
 
   template <typename Body>
-  void for_blocks(const Body& body) {
-    const Range queries = part_of(s_.queries, parts_, part_);
-    for (int64_t first = queries.begin; first < queries.end; first += kBlockQueries) {
-      body((image_ * s_.queries + first) * s_.channels() + column_, std::min(kBlockQueries, queries.end - first));
+  FOVEA_INLINE void for_scores(const Body& body) const {
+    const int64_t keys = s_.keys;
+    for (int64_t key = 0; key < keys; ++key) {
+      FOVEA_UNROLL
+      for (int v = 0; v < kPanelVectors; ++v) body(key, v, key * kPanelColumns + v * kLanes);
     }
   }
 
-  void read_block(const T* from, int64_t rows, float* to) const {
-    for (int64_t row = 0; row < rows; ++row)
-      convert(from + row * s_.channels(), to + row * s_.head_width, s_.head_width);
-  }
-
-  void write_result(T* to, int64_t rows) const {
-    for (int64_t row = 0; row < rows; ++row)
-      convert(result_ + row * s_.head_width, to + row * s_.channels(), s_.head_width);
-  }
-
-  // Gives the weights, which are yet to be divided by their rows' totals. Each stage goes over all the rows, whose
-  // chains of dependent instructions can then overlap.
-  void compute_weights(int64_t start, int64_t rows) {
-    read_block(args_.in<T>(0) + start, rows, queries_);
-    multiply_packed({queries_, s_.head_width}, keys_across_, rows, s_.head_width, s_.keys, weights_, score_stride_);
-    const int64_t stride = score_stride_;
-    const float scale = scale_;
-    float statistic[kBlockQueries];
-    float* scores = weights_;
-    for (int64_t row = 0; row < rows; ++row, scores += stride) {
-      std::fill(scores + s_.keys, scores + stride, -std::numeric_limits<float>::infinity());
-      const auto higher = [](Floats a, Floats b) { return a > b ? a : b; };
-      Floats highest = load(scores);
-      for (int64_t i = kLanes; i < stride; i += kLanes) highest = higher(highest, load(scores + i));
-      statistic[row] = fold_lanes(highest, higher);
-    }
-    scores = weights_;
-    for (int64_t row = 0; row < rows; ++row, scores += stride) {
-      Floats total{};
-      for (int64_t i = 0; i < stride; i += kLanes) {
-        const Floats weight = exp_nonpositive((load(scores + i) - statistic[row]) * scale);
-        store(scores + i, weight);
-        total += weight;
-      }
-      totals_[row] = sum_lanes(total);
-    }
-  }
-
-  void normalise(float* block, int64_t width, int64_t rows) const {
-    for (int64_t row = 0; row < rows; ++row, block += width) {
-      const float share = 1 / totals_[row];
-      for_vectors(width, [&](int64_t i, auto count) { store(block + i, load(block + i, count) * share, count); });
-    }
-  }
-
-  void softmax_grad(const float* weights, float* grads) const {
-    Floats total{};
-    for_vectors(s_.keys, [&](int64_t i, auto count) { total += load(weights + i) * load(grads + i, count); });
-    const float expected = sum_lanes(total), scale = scale_;
-    for_vectors(s_.keys, [&](int64_t i, auto count) {
-      store(grads + i, load(weights + i) * (load(grads + i, count) - expected) * scale);
+  // Turns scores into weights, and gives the factors that make each query's weights add up to 1.
+  PerQuery exponentiate(float* scores) const {
+    PerQuery highest, totals{};
+    highest.fill(splat(-std::numeric_limits<float>::infinity()));
+    for_scores([&](int64_t, int v, int64_t at) {
+      highest[v] = highest[v] > load(scores + at) ? highest[v] : load(scores + at);
     });
+    for_scores([&, scale = scale_ * std::numbers::log2e_v<float>](int64_t, int v, int64_t at) {
+      const Floats weight = exp2_nonpositive((load(scores + at) - highest[v]) * scale);
+      store(scores + at, weight);
+      totals[v] += weight;
+    });
+    for (Floats& total : totals) total = 1 / total;
+    return totals;
+  }
+
+  // Weighs the keys or values with the scores, and writes the sums, times `factors`, as the panel's output.
+  void write_queries(const float* by_channel, const float* scores, const PerQuery& factors, int64_t first) const {
+    Scratch scratch;
+    float *sums = scratch.take<float>(width_ * kPanelColumns), *rows = scratch.take<float>(width_ * kPanelColumns);
+    for (int64_t key = 0; key < padded_keys_; key += kBlockKeys) {
+      Across{s_.head_width,
+             kPanelColumns,
+             std::min(kBlockKeys, padded_keys_ - key),
+             by_channel + key * round_up(width_, kStripRows),
+             scores + key * kPanelColumns,
+             sums,
+             key > 0}
+          .run();
+    }
+    pack_columns<float>(sums, kPanelColumns, kPanelColumns, s_.head_width, reinterpret_cast<Word*>(rows));
+    for (int64_t row = 0; row < std::min<int64_t>(kPanelColumns, queries_.end - first); ++row) {
+      T* to = args_.out<T>() + query_start(first + row);
+      for_vectors(s_.head_width, [&, factor = factors[row / kLanes][row % kLanes]](int64_t c, auto count) {
+        __builtin_prefetch(to + kPanelColumns * s_.channels() + c, 0, 2);
+        store(to + c, load(rows + row * width_ + c) * factor, count);
+      });
+    }
+  }
+
+  void add_block(const KeySums& sums, int64_t depth) const {
+    Scratch scratch;
+    Word* panels = scratch.take<Word>(depth * width_);
+    pack_matrix<float>({sums.queries, width_}, depth, width_, panels);
+    for (int64_t c = 0; c < width_; c += kPanelColumns)
+      Along{s_.keys, panel_columns(width_, c), depth, sums.scores, panels + c * depth, sums.totals + c * s_.keys, true}
+          .run();
+  }
+
+  void write_keys(const KeySums& sums, float* to) const {
+    for (int64_t key = 0; key < s_.keys; ++key) {
+      for (int64_t c = 0; c < s_.head_width; c += kPanelColumns)
+        convert(sums.totals + c * s_.keys + key * kPanelColumns, to + key_start(key) + c,
+                panel_columns(s_.head_width, c));
+    }
   }
 
   const AttentionSizes s_;
   const KernelArgs& args_;
   Scratch scratch_;
-  int64_t parts_, image_, part_, column_, score_stride_;
+  int64_t width_, padded_keys_;  // in whole vectors
+  int64_t image_, column_;
+  Range queries_;
   float scale_;
-  const Word* keys_across_;
-  float *queries_, *weights_, *result_;
-  float totals_[kBlockQueries];
+  const float* keys_;
 };
 
 template <typename T>
@@ -171,14 +233,12 @@ void attend_backward(const AttentionSizes& sizes, const KernelArgs& args) {
   const int64_t size = sizes.batch * sizes.keys * sizes.channels();
   Scratch scratch;
   auto* partials = scratch.take<float>(parts * 2 * size);
-  std::fill_n(partials, parts * 2 * size, 0);
   parallel_for(sizes.batch * sizes.heads * parts, [&](int64_t task) {
-    HeadTask<T> head(sizes, args, parts, task);
-    head.backward(partials + head.part() * 2 * size, partials + (head.part() * 2 + 1) * size);
+    float* own = partials + task / sizes.heads % parts * 2 * size;
+    HeadTask<T>(sizes, args, parts, task).backward(own, own + size);
   });
-  if (parts > 1) sum_parts(partials, parts, 2 * size, 2 * size, partials);
-  convert(partials, args.out<T>(1), size);
-  convert(partials + size, args.out<T>(2), size);
+  sum_parts(partials, parts, 2 * size, size, args.out<T>(1));
+  sum_parts(partials + size, parts, 2 * size, size, args.out<T>(2));
 }
 
 }  // namespace

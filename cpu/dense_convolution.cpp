@@ -84,7 +84,7 @@ class DenseConvolution {
     const int64_t threads = thread_count(), phases = std::ssize(stencil_.phases);
     const int64_t panel_words = packed_words_ / (phases * panels());
     if (tiles * packed_words_ < 1 << 15) return {1, 1};
-    if (packed_words_ <= 1 << 16 && tiles * phases >= 8 * threads) {
+    if (packed_words_ <= kNearWords && tiles * phases >= 8 * threads) {
       return {round_up(ceil_div(tiles, std::clamp<int64_t>((1 << 17) / packed_words_, 8, 32)), threads), 1};
     }
     int64_t row_parts = ceil_div(tiles, 48);
@@ -102,12 +102,13 @@ class DenseConvolution {
     const int64_t segments = gathers_ ? 1 : taps, segment_depth = gathers_ ? words : width_ / kPerWord<T>;
     Scratch scratch;
     auto* sources = scratch.take<const T*>(padded_rows * segments);
-    auto* starts = scratch.take<int64_t>(padded_rows);
+    auto *starts = scratch.take<int64_t>(padded_rows), *partial_starts = scratch.take<int64_t>(padded_rows);
     T* patches = gathers_ ? scratch.take<T>(padded_rows * words * kPerWord<T> + kVectorBytes) : nullptr;
     const T *images = args.in<T>(0), *padding = stencil_.padding<T>();
     Stencil::Pixel pixel = Stencil::pixel(phase, rows.begin);
     for (int64_t row = 0; row < padded_rows; ++row) {
       starts[row] = stencil_.target_start(phase, pixel);
+      partial_starts[row] = row * kPanelColumns;
       const T** source = sources + row / kTileRows * segments * kTileRows + row % kTileRows;
       for (int64_t segment = 0; segment < segments; ++segment) {
         source[segment * kTileRows] = gathers_ ? patches + std::min(row, rows.size() - 1) * words * kPerWord<T>
@@ -122,6 +123,8 @@ class DenseConvolution {
     const int64_t parts = words == 0 ? 1 : ceil_div(segment_depth, kBlockDepth);
     const int64_t blocks = std::max<int64_t>(1, ceil_div(segments, segments_per_block));
     auto* partial = scratch.take<float>(blocks * parts > 1 ? padded_rows * kPanelColumns : 0);
+    const Upcoming next_inputs =
+        stencil_.following(images, stencil_.source, rows, stencil_.pixel_count(phase), taps > 1);
 
     for (int64_t index = panel_range.begin; index < panel_range.end; ++index) {
       const Panel panel = panel_at(phase_index, index);
@@ -143,22 +146,22 @@ class DenseConvolution {
               .left_offset = part.begin + (gathers_ ? 0 : panel.group * subgroups_ * segment_depth),
               .panel = weights,
               .groups = subgroups_,
-              .resume = block > 0 ? partial : nullptr,
+              .earlier_sums = block > 0 ? partial : nullptr,
               .output = output,
-              .upcoming = weights_to_prefetch(weights, next - weights)};
+              .upcoming = packed_words_ > kNearWords
+                              ? weights_to_prefetch(weights, next - weights)
+                              : next_inputs.part(panel_range.size() * blocks * parts,
+                                                 (index - panel_range.begin) * blocks * parts + block)};
         };
-        const int64_t first_column = panel.group * columns_ + panel.first;
-        const auto epilogue = EpilogueOperands<T>::of(epilogue_, args);
         if (block + 1 < blocks * parts) {
           PanelProduct<T, float> early = product(partial);
-          early.output_stride = kPanelColumns;
-          early.epilogue.bias = epilogue.bias ? epilogue.bias + first_column : nullptr;
+          early.row_starts = partial_starts;
           early.run();
         } else {
           PanelProduct<T, T> last = product(args.out<T>());
           last.row_starts = starts;
-          last.first_column = first_column;
-          last.epilogue = epilogue;
+          last.first_column = panel.group * columns_ + panel.first;
+          last.epilogue = EpilogueOperands<T>::of(epilogue_, args);
           last.run();
         }
         weights = next;
@@ -202,7 +205,13 @@ Tensor lower_dense(const ImageConvolution& convolution, Tensors inputs) {
   if (g.input_shape().count() == 0)
     return convolution.epilogue == Epilogue{} ? full(convolution.infer(specs_of(inputs))[0], 0)
                                               : convolution.definition(inputs)[0];
-  if (const int tile = winograd_tile(g, inputs[0].dtype())) return lower_winograd(convolution, inputs, tile);
+  const SchemeName scheme =
+      best_scheme(g, inputs[0].dtype(), convolution.transposed() ? Product::input_grad : Product::forward);
+  // GELU needs more registers than the other kernels have to spare.
+  Epilogue rest = convolution.epilogue;
+  if (scheme != SchemeName::paired && std::exchange(rest.activation, Activation::none) == Activation::gelu)
+    return fovea::gelu(apply_one(convolution.with(rest), inputs));
+  if (scheme != SchemeName::direct) return lower_transformed(convolution, inputs, scheme);
   return visit_product_type(inputs[0].dtype(), [&]<typename T>(T) {
     return apply_packed<DenseConvolution<T>>(convolution.name(), convolution, inputs);
   });

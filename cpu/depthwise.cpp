@@ -1,5 +1,5 @@
-// Depthwise convolutions, vectorised over channels. A 3x3 kernel at stride 1 goes over patches of 2 x 4 outputs, a
-// dilation apart, which share their 4 x 6 inputs; any other goes pixel by pixel.
+// Depthwise convolutions, vectorised over channels. At stride 1 they go over tiles of 4 outputs in a row, a dilation
+// apart, which share their weights and, under a kernel that is 3 wide, their inputs. Others go pixel by pixel.
 
 #include "fovea/cpu/kernels.h"
 #include "fovea/cpu/stencil.h"
@@ -8,80 +8,49 @@
 namespace fovea::cpu {
 namespace {
 
-// Outputs that are computed together, with the inputs under them. An output beyond the image starts at -1.
-template <typename T, int kHeight, int kWidth>
-struct Patch {
-  static constexpr bool kIs3x3 = kHeight > 1;
-  static constexpr int kOutputs = kHeight * kWidth;
+// Calls `body.operator()<vectors>(first, count of the last vector)` for all of `size` channels. With many channels a
+// tile's pixels evict each other from the cache, so each cache line is used up at once.
+template <typename Body>
+FOVEA_INLINE void for_lines(int64_t size, const Body& body) {
+  constexpr int kVectors = kVectorBytes < 64 ? 2 : 1;
+  int64_t first = 0;
+  for (; first + kVectors * kLanes <= size; first += kVectors * kLanes)
+    body.template operator()<kVectors>(first, kLanes);
+  for (; first < size; first += kLanes) body.template operator()<1>(first, size - first);
+}
 
-  int64_t starts[kOutputs];
-  const T** sources;
-  const Phase* phase;
-  int64_t ahead;  // to the next patch, whose lower rows are new to the cache
-
-  // Calls `visit(output, tap, input values)` for every product.
-  template <typename Visit>
-  FOVEA_INLINE void for_products(int64_t channel, int64_t count, const Visit& visit) const {
-    if constexpr (kIs3x3) {
-      FOVEA_UNROLL
-      for (int input = 0; input < (kHeight + 2) * (kWidth + 2); ++input) {
-        const Floats values = load(sources[input] + channel, count);
-        if (input >= 2 * (kWidth + 2) && input % (kWidth + 2) >= 2)
-          __builtin_prefetch(sources[input] + ahead + channel);
-        FOVEA_UNROLL
-        for (int tap = 0; tap < 9; ++tap) {
-          const int y = input / (kWidth + 2) - tap / 3, x = input % (kWidth + 2) - tap % 3;
-          if (y >= 0 && y < kHeight && x >= 0 && x < kWidth) visit(y * kWidth + x, tap, values);
-        }
-      }
-    } else {
-      for (size_t tap = 0; tap < phase->taps.size(); ++tap) visit(0, tap, load(sources[tap] + channel, count));
-    }
-  }
-};
-
-template <typename T, int kHeight, int kWidth>
+// A tile has kWidth outputs, and the kernel's taps come kAcross at a time.
+template <typename T, int kWidth, int kAcross>
 class Depthwise {
  public:
-  using Part = Patch<T, kHeight, kWidth>;
-
   Depthwise(const ConvGeometry& g, bool transposed)
       : stencil_(g, transposed),
         channels_(g.in_channels),
         taps_(g.taps()),
-        spacing_(Part::kIs3x3 ? g.dilation.height : 1) {}
+        spacing_(kWidth > 1 ? g.dilation.width : 1) {}
 
   // The weights are [taps, channels].
   void convolve(Epilogue settings, const KernelArgs& args) const {
     for (const Phase& phase : stencil_.phases) {
-      parallel_ranges(strips(phase), 4 * kHeight * phase.width * channels_, [&](Range range) {
+      parallel_ranges(stencil_.batch * phase.height, 4 * phase.width * channels_, [&](Range rows) {
         const auto epilogue = EpilogueOperands<T>::of(settings, args);
         const float* weights = args.in<float>(1);
         T* output = args.out<T>();
-        for_patches(args.in<T>(0), phase, range, [&](const Part& patch) {
-          for_vectors(
-              channels_, [&](int64_t c, auto count) __attribute__((always_inline)) {
-                Floats sums[Part::kOutputs], nine[9];
-                FOVEA_UNROLL
-                for (Floats& sum : sums) sum = epilogue.start(c, count);
-                const auto weight = [&](int64_t tap) {
-                  return load(weights + phase.taps[tap].index * channels_ + c, count);
-                };
-                FOVEA_UNROLL
-                for (int tap = 0; tap < 9 * Part::kIs3x3; ++tap) nine[tap] = weight(tap);
-                patch.for_products(
-                    c, count, [&](int i, int64_t tap, Floats values) __attribute__((always_inline)) {
-                      sums[i] += values * (Part::kIs3x3 ? nine[tap] : weight(tap));
-                    });
-                FOVEA_UNROLL
-                for (int i = 0; i < Part::kOutputs; ++i) {
-                  if (patch.starts[i] < 0) continue;
-                  __builtin_prefetch(output + patch.starts[i] + patch.ahead + c);
-                  const Floats result = epilogue.finish(sums[i], patch.starts[i] + c, c, count);
-                  store(output + patch.starts[i] + c, epilogue.activation == Activation::gelu ? gelu(result) : result,
-                        count);
-                }
-              });
+        for_tiles(args.in<T>(0), phase, rows, [&](const Tile& tile) {
+          for_lines(channels_, [&]<int kVectors>(int64_t c, int64_t count) FOVEA_INLINE_LAMBDA {
+            Floats sums[kWidth * kVectors]{}, factors[kAcross * kVectors];
+            tile.prefetch(output, c);
+            for (int64_t run = 0; run < tile.runs; ++run) {
+              FOVEA_UNROLL
+              for (int i = 0; i < kAcross * kVectors; ++i)
+                factors[i] = load(weights + tile.taps[run * kAcross + i / kVectors] + c + i % kVectors * kLanes, count);
+              tile.template for_products<kVectors>(run, c, count,
+                                                   [&](int x, int tap, Floats values) FOVEA_INLINE_LAMBDA {
+                                                     sums[x] = multiply_add(sums[x], values, factors[tap]);
+                                                   });
+            }
+            epilogue.template finish<kVectors, true>(sums, output, tile.starts, c, count);
+          });
         });
       });
     }
@@ -90,71 +59,102 @@ class Depthwise {
   // The result is [taps, channels].
   void weight_gradient(const KernelArgs& args) const {
     const Phase& phase = stencil_.phases[0];
-    const int64_t size = taps_ * channels_;
-    const int64_t tasks = std::min<int64_t>(task_count(strips(phase), kHeight * phase.width * channels_), 32);
+    const int64_t size = taps_ * channels_, rows = stencil_.batch * phase.height;
+    const int64_t tasks = std::min<int64_t>(task_count(rows, phase.width * channels_), 32);
     Scratch scratch;
     auto* partials = scratch.take<float>(tasks * size);
     parallel_for(tasks, [&](int64_t task) {
-      float* sums = partials + task * size;
-      std::fill_n(sums, size, 0);
+      float* totals = partials + task * size;
+      std::fill_n(totals, size, 0);
       const T* output_grad = args.in<T>(1);
-      for_patches(args.in<T>(0), phase, part_of(strips(phase), tasks, task), [&](const Part& patch) {
-        for_vectors(
-            channels_, [&](int64_t c, auto count) __attribute__((always_inline)) {
-              Floats grads[Part::kOutputs], nine[9]{};
-              FOVEA_UNROLL
-              for (int i = 0; i < Part::kOutputs; ++i) {
-                __builtin_prefetch(output_grad + patch.starts[i] + patch.ahead + c);
-                grads[i] = patch.starts[i] < 0 ? Floats{} : load(output_grad + patch.starts[i] + c, count);
-              }
-              const auto add = [&](int64_t tap, Floats values) {
-                store(sums + tap * channels_ + c, load(sums + tap * channels_ + c, count) + values, count);
-              };
-              patch.for_products(
-                  c, count, [&](int i, int64_t tap, Floats values) __attribute__((always_inline)) {
-                    Part::kIs3x3 ? void(nine[tap] += values * grads[i]) : add(tap, values * grads[i]);
-                  });
-              FOVEA_UNROLL
-              for (int tap = 0; tap < 9 * Part::kIs3x3; ++tap) add(tap, nine[tap]);
+      for_tiles(args.in<T>(0), phase, part_of(rows, tasks, task), [&](const Tile& tile) {
+        for_lines(channels_, [&]<int kVectors>(int64_t c, int64_t count) FOVEA_INLINE_LAMBDA {
+          Floats grads[kWidth * kVectors], sums[kAcross * kVectors];
+          tile.prefetch(output_grad, c);
+          FOVEA_UNROLL
+          for (int i = 0; i < kWidth * kVectors; ++i) {
+            const T* pixel =
+                i / kVectors < tile.width ? output_grad + tile.starts[i / kVectors] : stencil_.padding<T>();
+            grads[i] = load(pixel + c + i % kVectors * kLanes, count);
+          }
+          for (int64_t run = 0; run < tile.runs; ++run) {
+            const auto total = [&](int i) {
+              return totals + tile.taps[run * kAcross + i / kVectors] + c + i % kVectors * kLanes;
+            };
+            FOVEA_UNROLL
+            for (int i = 0; i < kAcross * kVectors; ++i) sums[i] = load(total(i), count);
+            tile.template for_products<kVectors>(run, c, count, [&](int x, int tap, Floats values) FOVEA_INLINE_LAMBDA {
+              sums[tap] = multiply_add(sums[tap], values, grads[x]);
             });
+            FOVEA_UNROLL
+            for (int i = 0; i < kAcross * kVectors; ++i) store(total(i), sums[i], count);
+          }
+        });
       });
     });
     sum_parts(partials, tasks, size, size, args.out<float>());
   }
 
  private:
-  // Patches along an axis of `size` pixels: each run of `spacing_` of them interleaves.
-  int64_t patches(int64_t size, int64_t extent) const { return ceil_div(size, extent * spacing_) * spacing_; }
-  int64_t corner(int64_t patch, int64_t extent) const {
-    return patch / spacing_ * spacing_ * extent + patch % spacing_;
-  }
-  int64_t strips(const Phase& phase) const { return stencil_.batch * patches(phase.height, kHeight); }
+  static constexpr int kSources = kWidth + kAcross - 1;  // under one run of taps
+
+  struct Tile {
+    int64_t runs;
+    const int64_t* taps;  // where each one's weights start
+    const T** sources;
+    int64_t ahead;                  // to a tile that is soon to come
+    int64_t width, starts[kWidth];  // An output beyond the image starts where the first does.
+
+    // The last run of taps is the one whose inputs are new to the cache.
+    FOVEA_INLINE void prefetch(const T* targets, int64_t channel) const {
+      FOVEA_UNROLL
+      for (int x = 0; x < kWidth; ++x) {
+        __builtin_prefetch(targets + starts[x] + ahead + channel, 0, 2);
+        if (runs > 0) __builtin_prefetch(sources[runs * kSources - 1 - x] + ahead + channel, 0, 2);
+      }
+    }
+
+    // Calls `visit(output, tap, input values)` for every product of a run of taps. Both are counted in vectors.
+    template <int kVectors, typename Visit>
+    FOVEA_INLINE void for_products(int64_t run, int64_t channel, int64_t count, const Visit& visit) const {
+      FOVEA_UNROLL
+      for (int i = 0; i < kSources * kVectors; ++i) {
+        const Floats values = load(sources[run * kSources + i / kVectors] + channel + i % kVectors * kLanes, count);
+        FOVEA_UNROLL
+        for (int tap = 0; tap < kAcross; ++tap) {
+          const int output = i - tap * kVectors;
+          if (output >= 0 && output < kWidth * kVectors) visit(output, tap * kVectors + i % kVectors, values);
+        }
+      }
+    }
+  };
 
   template <typename Body>
-  FOVEA_INLINE void for_patches(const T* images, const Phase& phase, Range strip_range, const Body& body) const {
+  FOVEA_INLINE void for_tiles(const T* images, const Phase& phase, Range rows, const Body& body) const {
     Scratch scratch;
-    const int64_t inputs = Part::kIs3x3 ? (kHeight + 2) * (kWidth + 2) : std::ssize(phase.taps);
-    Part patch{.sources = scratch.take<const T*>(inputs), .phase = &phase, .ahead = kWidth * spacing_ * channels_};
-    const int64_t per_image = patches(phase.height, kHeight), per_strip = patches(phase.width, kWidth);
-    const T* padding = stencil_.padding<T>();
-    for (int64_t strip = strip_range.begin; strip < strip_range.end; ++strip) {
-      const int64_t image = strip / per_image, top = corner(strip % per_image, kHeight);
-      for (int64_t index = 0; top < phase.height && index < per_strip; ++index) {
-        const int64_t left = corner(index, kWidth);
-        if (left >= phase.width) continue;
-        const auto pixel = [&](int y, int x) { return Stencil::Pixel{image, top + y * spacing_, left + x * spacing_}; };
+    const int64_t runs = std::ssize(phase.taps) / kAcross, per_row = tiles_along(phase.width, kWidth, spacing_);
+    auto* taps = scratch.take<int64_t>(runs * kAcross);
+    for (int64_t i = 0; i < runs * kAcross; ++i) taps[i] = phase.taps[i].index * channels_;
+    Tile tile{runs, taps, scratch.take<const T*>(runs * kSources),
+              kWidth * spacing_ * channels_ * ceil_div(128, channels_)};
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+      const int64_t image = row / phase.height, y = row % phase.height;
+      for (int64_t index = 0; index < per_row; ++index) {
+        const int64_t left = index / spacing_ * spacing_ * (kWidth - 1) + index;
+        const auto pixel = [&](int x) { return Stencil::Pixel{image, y, left + x * spacing_}; };
+        tile.width = 0;
         FOVEA_UNROLL
-        for (int i = 0; i < Part::kOutputs; ++i) {
-          patch.starts[i] = stencil_.target_start_if_inside(phase, pixel(i / kWidth, i % kWidth));
+        for (int x = 0; x < kWidth; ++x) {
+          tile.width += pixel(x).x < phase.width;
+          tile.starts[x] = stencil_.target_start(phase, pixel(x < tile.width ? x : 0));
         }
-        FOVEA_UNROLL
-        for (int i = 0; i < inputs; ++i) {
-          patch.sources[i] =
-              Part::kIs3x3
-                  ? stencil_.source_pixel(images, padding, pixel(i / (kWidth + 2), i % (kWidth + 2)), phase.taps[0])
-                  : stencil_.source_pixel(images, padding, pixel(0, 0), phase.taps[i]);
+        for (int64_t run = 0; run < runs; ++run) {
+          const Phase::Tap first = phase.taps[run * kAcross];
+          FOVEA_UNROLL
+          for (int x = 0; x < kSources; ++x)
+            tile.sources[run * kSources + x] = stencil_.source_pixel(images, stencil_.padding<T>(), pixel(x), first);
         }
-        body(patch);
+        body(tile);
       }
     }
   }
@@ -167,9 +167,9 @@ class Depthwise {
 template <typename Make>
 CpuKernel choose(const ConvGeometry& g, bool transposed, DType dtype, const Make& make) {
   return visit_narrow(dtype, [&]<typename T>(T) -> CpuKernel {
-    const bool has_patches = g.kernel_height == 3 && g.kernel_width == 3 && g.stride == 1 && g.dilation.is_square();
-    if (has_patches) return make(Depthwise<T, 2, 4>(g, transposed));
-    return make(Depthwise<T, 1, 1>(g, transposed));
+    if (g.stride != 1) return make(Depthwise<T, 1, 1>(g, transposed));
+    if (g.kernel_width == 3) return make(Depthwise<T, 4, 3>(g, transposed));
+    return make(Depthwise<T, 4, 1>(g, transposed));
   });
 }
 

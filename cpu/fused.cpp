@@ -335,7 +335,7 @@ class TiledLoop {
       return static_cast<char*>(arrays[access.array]) + element_of(access) * access.element_bytes;
     }
 
-    Upcoming upcoming(int stream) const {
+    NextTile upcoming(int stream) const {
       if (stream < 0) return {registers_, 0};
       const auto [is_output, index] = loop_.streams_[stream];
       const Access& access = is_output ? loop_.outputs_[index].target : loop_.operations_[index].source;

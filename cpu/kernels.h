@@ -21,10 +21,11 @@ Tensor lower_dense(const ImageConvolution& convolution, Tensors inputs);
 Tensor lower_depthwise(const ImageConvolution& convolution, Tensors inputs);
 Tensor lower_depthwise(const ConvolutionWeightGrad& weight_grad, const Tensors& inputs);
 
-// The side of the tile with which Winograd's transforms make a convolution cheapest, or 0 if it is cheapest without.
-int winograd_tile(const ConvGeometry& geometry, DType dtype);
-Tensor lower_winograd(const ImageConvolution& convolution, const Tensors& inputs, int tile);
-CpuKernel winograd_kernel(const ConvolutionWeightGrad& weight_grad, DType dtype, int tile);
+// The scheme of schemes.h with which a convolution, or its weight gradient, is cheapest.
+enum class SchemeName { direct, winograd2, winograd4, paired };
+enum class Product { forward, input_grad, weight_grad };
+SchemeName best_scheme(const ConvGeometry& geometry, DType dtype, Product product);
+Tensor lower_transformed(const ImageConvolution& convolution, const Tensors& inputs, SchemeName scheme);
 
 // A step that `lower` makes: it has one output and a kernel, and needs no gradient.
 Tensor apply_kernel(std::string name, std::string attributes, const Tensors& inputs, const TensorSpec& output,

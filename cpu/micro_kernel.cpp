@@ -3,57 +3,86 @@
 namespace fovea::cpu {
 namespace {
 
-template <typename T>
-FOVEA_INLINE Floats multiply_add(Floats sum, Floats left, Floats right) {
-#ifdef __AVX512BF16__
-  if constexpr (std::is_same_v<T, BFloat16>) return _mm512_dpbf16_ps(sum, (__m512bh)left, (__m512bh)right);
-#endif
-  return sum + left * right;
+// Spreads `total` prefetches over some memory, of which `done` have been made. With no memory, they go to `idle`.
+struct Prefetcher {
+  Prefetcher(Upcoming memory, const void* idle, uint32_t total, int64_t done)
+      : step(std::min<uint32_t>(64, (static_cast<uint32_t>(memory.bytes) + total) / (total + 1))),
+        next(static_cast<const char*>(step > 0 ? memory.start : idle) + done * step) {}
+
+  FOVEA_INLINE void operator()() { __builtin_prefetch(std::exchange(next, next + step), 0, 2); }
+
+  int64_t step;
+  const char* next;
+};
+
+// One word of depth. `left(row, vector)` gives the address of the left factor.
+template <typename T, int kVectors, int kCount, typename Left>
+FOVEA_INLINE void multiply_step(Floats (&sums)[kCount], const Left& left, const float* right) {
+  FOVEA_UNROLL
+  for (int i = 0; i < kCount; ++i) {
+    float word;
+    std::memcpy(&word, left(i / kVectors, i % kVectors), sizeof word);
+    sums[i] = multiply_add<T>(sums[i], splat(word), load(right + i % kVectors * kLanes));
+  }
 }
 
 // Rows from `first_row` to `end_row`, `kRows` at a time. Only the last vector of columns can be partial.
+template <typename T, Left kLayout, int kRows, int kVectors>
+[[gnu::flatten, gnu::noinline]] void multiply_tiles(const PackedProduct<T, kLayout>& p, int64_t first_row,
+                                                    int64_t end_row) {
+  constexpr int kRun = kLanes / kPerWord<T>;
+  // The first memory, which may be weights that few rows use, gets three in four of the prefetches.
+  const int64_t turns = ceil_div(p.rows, kTileRows) * p.depth / 4, done = first_row / kTileRows * p.depth / 4;
+  Prefetcher first(p.upcoming[0], p.panel, 3 * turns, 3 * done), second(p.upcoming[1], p.panel, turns, done);
+  for (int64_t row = first_row; row < end_row; row += kTileRows) {
+    const auto result = [results = p.sums + row * kPanelColumns](int i) {
+      return results + i / kVectors * kPanelColumns + i % kVectors * kLanes;
+    };
+    Floats sums[kRows * kVectors];
+    FOVEA_UNROLL
+    for (int i = 0; i < kRows * kVectors; ++i) {
+      sums[i] = Floats{};
+      if (i % kVectors * kVectorBytes % 64 == 0) __builtin_prefetch(result(i));
+    }
+    const Word* left = static_cast<const Word*>(p.left) + p.place(row, 0, p.depth);
+    const auto* right = static_cast<const float*>(p.panel);
+    for (const float* end = right + p.depth * kVectors * kLanes; right != end; left += p.place(0, kRun, 0)) {
+      FOVEA_UNROLL
+      for (int k = 0; k < kRun; ++k, right += kVectors * kLanes) {
+        k % 4 < 3 ? first() : second();
+        multiply_step<T, kVectors>(
+            sums, [&](int r, int) { return left + p.place(r, k, 0); }, right);
+      }
+    }
+    const bool adds = p.adds, lacks_a_row = row + kRows > end_row;
+    FOVEA_UNROLL
+    for (int i = 0; i < kRows * kVectors; ++i) {
+      if (i / kVectors < kRows - 1 || !lacks_a_row) store(result(i), adds ? sums[i] + load(result(i)) : sums[i]);
+    }
+  }
+}
+
 template <typename T, typename Out, int kRows, int kVectors, int kGroups = 1>
-[[gnu::flatten]] void multiply_tiles(const PanelProduct<T, Out>& p, int64_t first_row, int64_t end_row) {
-  const int64_t last_count = kGroups > 1 ? kLanes : p.columns - (kVectors - 1) * kLanes;
-  const auto count = [&](int v) { return v == kVectors - 1 ? last_count : kLanes; };
+[[gnu::flatten, gnu::noinline]] void multiply_tiles(const PanelProduct<T, Out>& p, int64_t first_row, int64_t end_row) {
   const int64_t depth = p.segments * p.segment_depth, step = p.left_step * sizeof(Word);
   const int64_t group_step = p.segment_depth * sizeof(Word);
-  const auto upcoming_step =
-      p.upcoming ? std::min<int64_t>(64, ceil_div(kVectors * kVectorBytes, ceil_div(p.rows, kTileRows))) : 0;
-  const char* upcoming =
-      static_cast<const char*>(p.upcoming ? p.upcoming : p.panel) + first_row / kTileRows * depth * upcoming_step;
+  Prefetcher prefetch(p.upcoming, p.panel, ceil_div(p.rows, kTileRows) * depth, first_row / kTileRows * depth);
   const T* const* tile = p.left + first_row / kTileRows * p.tile_step;
 
   for (int64_t row = first_row; row < end_row; row += kTileRows, tile += p.tile_step) {
-    int64_t indices[kRows], starts[kRows];
-    Floats sums[kRows][kVectors];
-    const auto for_all = [](const auto& body) __attribute__((always_inline)) {
+    const int64_t* starts = p.row_starts + row;
+    const auto prefetch_tile = [&](const Out* corner) FOVEA_INLINE_LAMBDA {
       FOVEA_UNROLL
-      for (int i = 0; i < kRows * kVectors; ++i) body(i / kVectors, i % kVectors);
+      for (int i = 0; i < kRows * kVectors; ++i) {
+        if (i % kVectors * kLanes * sizeof(Out) % 64 == 0)
+          __builtin_prefetch(corner + starts[i / kVectors] + i % kVectors * kLanes);
+      }
     };
-    const auto prefetch = [&](const Out* array) __attribute__((always_inline)) {
-      for_all([&](int r, int v) {
-        if (v * kLanes * sizeof(Out) % 64 == 0) __builtin_prefetch(array + starts[r] + v * kLanes);
-      });
-    };
+    prefetch_tile(p.output + p.first_column);
+    if (p.epilogue.residual) prefetch_tile(p.epilogue.residual + p.first_column);
+    Floats sums[kRows * kVectors];
     FOVEA_UNROLL
-    for (int r = 0; r < kRows; ++r) indices[r] = std::min(row + r, end_row - 1);
-    if (p.row_starts) {
-      FOVEA_UNROLL
-      for (int r = 0; r < kRows; ++r) starts[r] = p.row_starts[indices[r]] + p.first_column;
-      prefetch(p.output);
-    } else {
-      FOVEA_UNROLL
-      for (int r = 0; r < kRows; ++r) starts[r] = indices[r] * p.output_stride + p.first_column;
-    }
-    if (p.epilogue.residual) prefetch(p.epilogue.residual);
-    if (p.resume) {
-      for_all([&](int r, int v) { sums[r][v] = load(p.resume + indices[r] * kPanelColumns + v * kLanes); });
-    } else {
-      for_all([&](int r, int v) {
-        sums[r][v] = r == 0 ? p.epilogue.start(p.first_column + v * kLanes, count(v)) : sums[0][v];
-      });
-    }
+    for (Floats& sum : sums) sum = Floats{};
 
     const auto* right = reinterpret_cast<const float*>(p.panel);
     const T* const* pointers = tile;
@@ -63,65 +92,54 @@ template <typename T, typename Out, int kRows, int kVectors, int kGroups = 1>
       for (int r = 0; r < kRows; ++r) left[r] = reinterpret_cast<const char*>(pointers[r]);
       int64_t offset = p.left_offset * sizeof(Word);
       for (const float* end = right + p.segment_depth * kVectors * kLanes; right != end; right += kVectors * kLanes) {
-        __builtin_prefetch(upcoming, 0, 2);
-        upcoming += upcoming_step;
-        Floats columns[kVectors];
-        FOVEA_UNROLL
-        for (int v = 0; v < kVectors; ++v) columns[v] = load(right + v * kLanes);
-        for_all([&](int r, int v) {
-          float word;
-          std::memcpy(&word, left[r] + offset + v * kGroups / kVectors * group_step, sizeof word);
-          sums[r][v] = multiply_add<T>(sums[r][v], splat(word), columns[v]);
-        });
+        prefetch();
+        multiply_step<T, kVectors>(
+            sums, [&](int r, int v) { return left[r] + offset + v * kGroups / kVectors * group_step; }, right);
         offset += step;
         asm("" : "+r"(offset));  // Or the compiler would advance a pointer for each row, which crowds out the products.
       }
     }
-
-    // A missing row repeats the last one's place, so going backwards lets the real row be written last.
+    if (const float* earlier = p.earlier_sums) {
+      FOVEA_UNROLL
+      for (int i = 0; i < kRows * kVectors; ++i)
+        sums[i] += load(earlier + (row + i / kVectors) * kPanelColumns + i % kVectors * kLanes);
+    }
+    int64_t places[kRows];
+    std::copy_n(starts, kRows, places);
     const EpilogueOperands<Out> epilogue = p.epilogue;
-    Out* const output = p.output;
-    if (epilogue.residual) {
-      for_all([&](int r, int v) { sums[r][v] += load(epilogue.residual + starts[r] + v * kLanes, count(v)); });
-    }
-    if (epilogue.activation == Activation::relu) {
-      for_all([&](int r, int v) { sums[r][v] = relu(sums[r][v]); });
-    } else if (epilogue.activation == Activation::prelu) {
-      for_all([&](int r, int v) {
-        sums[r][v] = prelu(sums[r][v], load(epilogue.slope + p.first_column + v * kLanes, count(v)));
-      });
-    }
-    for_all(
-        [&](int r, int v) { store(output + starts[kRows - 1 - r] + v * kLanes, sums[kRows - 1 - r][v], count(v)); });
+    const int64_t last_count = kGroups > 1 ? kLanes : p.columns - (kVectors - 1) * kLanes;
+    last_count == kLanes ? epilogue.template finish<kVectors>(sums, p.output, places, p.first_column, kLanes)
+                         : epilogue.template finish<kVectors>(sums, p.output, places, p.first_column, last_count);
   }
 }
 
-template <typename T, typename Out, int kRows>
-void multiply_rows(const PanelProduct<T, Out>& p, int64_t first_row, int64_t end_row) {
-  static constexpr auto kByVectors = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
-    return std::array{multiply_tiles<T, Out, kRows, kIndex + 1>...};
+// Calls `multiply.operator()<rows, vectors>(first row, end row)` for the whole tiles, and then for a lower last one.
+template <int kVectors = kPanelVectors, typename Multiply>
+FOVEA_INLINE void for_tile_shapes(int64_t rows, int64_t columns, const Multiply& multiply) {
+  if constexpr (kVectors > 1) {
+    if (columns <= (kVectors - 1) * kLanes) return for_tile_shapes<kVectors - 1>(rows, columns, multiply);
   }
-  (std::make_integer_sequence<int, kPanelVectors>{});
-  if (first_row < end_row) kByVectors[(p.columns - 1) / kLanes](p, first_row, end_row);
+  const int64_t left_over = rows % kTileRows, whole = left_over > 4 ? rows : rows - left_over;
+  if (whole > 0) multiply.template operator()<kTileRows, kVectors>(0, whole);
+  if (whole + 2 < rows) return multiply.template operator()<4, kVectors>(whole, rows);
+  if (whole < rows) multiply.template operator()<2, kVectors>(whole, rows);
 }
 
-// Interleaving the two halves of the rows, once for each bit of the lane count, transposes them.
+// Exchanges one bit of the row's index with that of the lane's, and then each higher one.
+template <int kBit = 1>
 FOVEA_INLINE void transpose(Words (&rows)[kLanes]) {
-  const auto interleave = []<int kHalf, int... kLane>(Words a, Words b, std::integer_sequence<int, kLane...>) {
-    return __builtin_shufflevector(a, b, (kHalf * kLanes / 2 + kLane / 2 + kLane % 2 * kLanes)...);
+  const auto pick = []<int kFrom, int... kLane>(Words a, Words b, std::integer_sequence<int, kLane...>) {
+    return __builtin_shufflevector(a, b, (kLane & kBit ? kLanes + kLane - kBit + kFrom : kLane + kFrom)...);
   };
   constexpr auto kAll = std::make_integer_sequence<int, kLanes>{};
   FOVEA_UNROLL
-  for (int round = 0; round < std::countr_zero(unsigned{kLanes}); ++round) {
-    Words mixed[kLanes];
-    FOVEA_UNROLL
-    for (int i = 0; i < kLanes / 2; ++i) {
-      mixed[2 * i] = interleave.operator()<0>(rows[i], rows[i + kLanes / 2], kAll);
-      mixed[2 * i + 1] = interleave.operator()<1>(rows[i], rows[i + kLanes / 2], kAll);
-    }
-    FOVEA_UNROLL
-    for (int i = 0; i < kLanes; ++i) rows[i] = mixed[i];
+  for (int i = 0; i < kLanes; ++i) {
+    if (i & kBit) continue;
+    const Words a = rows[i], b = rows[i + kBit];
+    rows[i] = pick.template operator()<0>(a, b, kAll);
+    rows[i + kBit] = pick.template operator()<kBit>(a, b, kAll);
   }
+  if constexpr (2 * kBit < kLanes) transpose<2 * kBit>(rows);
 }
 
 // A vector of words from up to `count` consecutive values.
@@ -145,9 +163,16 @@ template <typename T, typename Out>
 void PanelProduct<T, Out>::run() const {
   if (groups == 2) return multiply_tiles<T, Out, kTileRows, kPanelVectors, 2>(*this, 0, rows);
   if (groups > 2) return multiply_tiles<T, Out, kTileRows, kPanelVectors, kPanelVectors>(*this, 0, rows);
-  const int64_t left_over = rows % kTileRows, whole = left_over > 4 ? rows : rows - left_over;
-  multiply_rows<T, Out, kTileRows>(*this, 0, whole);
-  (left_over > 2 ? multiply_rows<T, Out, 4> : multiply_rows<T, Out, 2>)(*this, whole, rows);
+  for_tile_shapes(rows, columns, [&]<int kRows, int kVectors>(int64_t first, int64_t end) {
+    multiply_tiles<T, Out, kRows, kVectors>(*this, first, end);
+  });
+}
+
+template <typename T, Left kLayout>
+void PackedProduct<T, kLayout>::run() const {
+  for_tile_shapes(rows, columns, [&]<int kRows, int kVectors>(int64_t first, int64_t end) {
+    multiply_tiles<T, kLayout, kRows, kVectors>(*this, first, end);
+  });
 }
 
 template <typename T, typename From>
@@ -189,8 +214,10 @@ void multiply_packed(MatrixView<const float> left, const Word* packed, int64_t r
                      float* result, int64_t result_stride, bool add) {
   Scratch scratch;
   auto* pointers = scratch.take<const float*>(round_up(rows, kTileRows));
+  auto* starts = scratch.take<int64_t>(round_up(rows, kTileRows));
   for (int64_t row = 0; row < round_up(rows, kTileRows); ++row) {
     pointers[row] = left.data + std::min(row, rows - 1) * left.row_stride;
+    starts[row] = std::min(row, rows - 1) * result_stride;
   }
   for (int64_t first = 0; first < columns; first += kPanelColumns) {
     PanelProduct<float, float>{.rows = rows,
@@ -200,7 +227,7 @@ void multiply_packed(MatrixView<const float> left, const Word* packed, int64_t r
                                .left_step = left.column_stride,
                                .panel = packed + first * depth,
                                .output = result,
-                               .output_stride = result_stride,
+                               .row_starts = starts,
                                .first_column = first,
                                .epilogue = {.residual = add ? result : nullptr}}
         .run();
@@ -208,10 +235,14 @@ void multiply_packed(MatrixView<const float> left, const Word* packed, int64_t r
 }
 
 template struct PanelProduct<float, float>;
+template struct PackedProduct<float, Left::along_depth>;
+template struct PackedProduct<float, Left::across_rows>;
 template void pack_columns<float>(const float*, int64_t, int64_t, int64_t, Word*);
 template void pack_matrix(MatrixView<const float>, int64_t, int64_t, Word*);
 template void pack_matrix(MatrixView<const BFloat16>, int64_t, int64_t, Word*);
 #ifdef __AVX512BF16__
+template struct PackedProduct<BFloat16, Left::along_depth>;
+template struct PackedProduct<BFloat16, Left::across_rows>;
 template struct PanelProduct<BFloat16, float>;
 template struct PanelProduct<BFloat16, BFloat16>;
 template void pack_columns<BFloat16>(const float*, int64_t, int64_t, int64_t, Word*);

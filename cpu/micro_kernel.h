@@ -1,8 +1,9 @@
 #pragma once
 
-// The one product kernel, behind matmul, attention and all dense convolutions. It keeps a tile of up to 6 rows by one
-// panel of columns in registers. The right operand is packed into panels; the left one is read where it lies, through
-// row pointers, so a convolution needs no patch matrix. Depth counts 32-bit words: a float32, or two bfloat16.
+// The product kernel behind matmul, attention and all dense convolutions. It keeps a tile of up to 6 rows by one panel
+// of columns in registers. The right operand is packed into panels. PanelProduct reads the left one where it lies,
+// through row pointers, so a convolution needs no patch matrix; PackedProduct takes one that its caller has laid out.
+// Depth counts 32-bit words: a float32, or two bfloat16.
 
 #include "fovea/cpu/parallel.h"
 #include "fovea/cpu/vector_math.h"
@@ -31,17 +32,42 @@ struct PanelProduct {
   // A whole panel may hold 2 or kPanelVectors narrow groups, whose left operands follow each other in each segment.
   int64_t groups = 1;
 
-  // Sums start from `resume` (float32, kPanelColumns apart) if that is set, else from the bias.
-  const float* resume = nullptr;
+  const float* earlier_sums = nullptr;  // to add, in rows that lie kPanelColumns apart
 
-  // Row r goes to output + row_starts[r] + first_column, or without the table to r * output_stride + first_column.
+  // Row r goes to output + row_starts[r] + first_column. A missing row may repeat the last one's start.
   Out* output = nullptr;
   const int64_t* row_starts = nullptr;
-  int64_t output_stride = 0, first_column = 0;
+  int64_t first_column = 0;
   EpilogueOperands<Out> epilogue;
 
-  // As much memory as the panel takes, to bring into the second-level cache meanwhile.
-  const void* upcoming = nullptr;
+  Upcoming upcoming;
+
+  void run() const;
+};
+
+// How a kernel has laid out a left operand, so that one pointer reads it in order. Depth comes in runs of kLanes
+// values.
+enum class Left {
+  along_depth,  // [tile][run][kTileRows][a run's values]
+  across_rows,  // [strip][word of depth][kStripRows]
+};
+constexpr int kStripRows = 3 * kLanes;  // whole tiles, and whole vectors
+
+// The product of two packed operands, which spends less on each tile. Its rows of sums lie kPanelColumns apart.
+template <typename T, Left kLayout>
+struct PackedProduct {
+  int64_t rows, columns, depth;
+  const void *left, *panel;
+  float* sums;
+  bool adds = false;
+  Upcoming upcoming[2];
+
+  // Where the left operand has word `word` of a row, if it is `words` deep.
+  static constexpr int64_t place(uint64_t row, uint64_t word, int64_t words) {
+    constexpr int kRun = kLanes / kPerWord<T>;
+    if (kLayout == Left::across_rows) return (row / kStripRows * words + word) * kStripRows + row % kStripRows;
+    return (row / kTileRows * words + word / kRun * kRun) * kTileRows + row % kTileRows * kRun + word % kRun;
+  }
 
   void run() const;
 };
@@ -88,21 +114,11 @@ inline int64_t groups_per_panel(const ImageConvolution& convolution) {
   return fits && !convolution.transposed() && width % 8 == 0 && width <= kPanelColumns ? groups : 1;
 }
 
-// Packed weights are used in the order in which they lie. Memory needs some microseconds' notice.
-inline const Word* weights_to_prefetch(const Word* block, int64_t words) {
-  return block + std::max<int64_t>(words, 8192);
-}
+constexpr int64_t kNearWords = 80'000;  // Packed weights up to this size stay in the second-level cache.
 
-// Row pointers for a left operand that was packed as a right one, in strips one vector wide and `strip` words apart.
-// Its `left_step` is kLanes.
-template <typename T>
-const T* const* strip_rows(Scratch& scratch, const Word* strips, int64_t rows, int64_t strip) {
-  auto* pointers = scratch.take<const T*>(round_up(rows, kTileRows));
-  for (int64_t index = 0; index < round_up(rows, kTileRows); ++index) {
-    const int64_t row = std::min(index, rows - 1);
-    pointers[index] = reinterpret_cast<const T*>(strips + row / kLanes * strip + row % kLanes);
-  }
-  return pointers;
+// Packed weights are used in the order in which they lie. Memory needs some microseconds' notice.
+inline Upcoming weights_to_prefetch(const Word* block, int64_t words) {
+  return {block + std::max<int64_t>(words, 8192), words * int64_t{sizeof(Word)}};
 }
 
 // Up to a vector of columns of one word of depth. `second` is the next row, which only bfloat16 takes.

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 
 #include "fovea/base/workers.h"
 #include "fovea/cpu/simd.h"
@@ -33,6 +34,47 @@ inline Range part_of(int64_t count, int64_t parts, int64_t index) {
   return {count * index / parts, count * (index + 1) / parts};
 }
 
+// The same, where parts start at multiples of `unit`.
+inline Range part_of(int64_t count, int64_t parts, int64_t index, int64_t unit) {
+  const Range units = part_of(ceil_div(count, unit), parts, index);
+  return {units.begin * unit, std::min(units.end * unit, count)};
+}
+
+struct WorkAxis {
+  int64_t items, fewest_parts;
+};
+
+// Into how many parts to cut two axes of work, of which there are `copies`, so that the threads finish soonest.
+// `cost(first items, second items)` is one task's, in multiply-adds.
+template <typename Cost>
+std::pair<int64_t, int64_t> divide_work(WorkAxis first, WorkAxis second, int64_t copies, const Cost& cost) {
+  constexpr int64_t kWakingCost = 1 << 15;
+  const int64_t threads = thread_count(),
+                most = 2 * std::max(threads, copies * first.fewest_parts * second.fewest_parts);
+  std::pair best{first.fewest_parts, second.fewest_parts};
+  int64_t soonest = std::numeric_limits<int64_t>::max();
+  for (int64_t a = first.fewest_parts; a <= std::min(first.items, first.fewest_parts + threads); ++a) {
+    for (int64_t b = second.fewest_parts;
+         b <= std::min(second.items, second.fewest_parts + threads) && copies * a * b <= most; ++b) {
+      const int64_t tasks = copies * a * b, each = cost(ceil_div(first.items, a), ceil_div(second.items, b));
+      const int64_t end = ceil_div(tasks, threads) * each + (tasks > 1 ? kWakingCost : 0);
+      if (end < soonest) soonest = end, best = {a, b};
+    }
+  }
+  return best;
+}
+
+// Memory that a kernel will soon need, and meanwhile brings into the second-level cache.
+struct Upcoming {
+  const void* start = nullptr;
+  int64_t bytes = 0;
+
+  Upcoming part(int64_t parts, int64_t index) const {
+    const Range range = part_of(bytes, parts, index);
+    return {static_cast<const char*>(start) + range.begin, range.size()};
+  }
+};
+
 // Calls `task` with ranges that together cover the items.
 template <typename Task>
 void parallel_ranges(int64_t items, int64_t elements_per_item, const Task& task) {
@@ -41,7 +83,8 @@ void parallel_ranges(int64_t items, int64_t elements_per_item, const Task& task)
 }
 
 // Adds up the tasks' partial sums: `parts` arrays of `size` values, which lie `stride` apart, always in the same order.
-inline void sum_parts(const float* partials, int64_t parts, int64_t stride, int64_t size, float* totals) {
+template <typename T>
+void sum_parts(const float* partials, int64_t parts, int64_t stride, int64_t size, T* totals) {
   parallel_ranges(ceil_div(size, kLanes), parts * kLanes, [&](Range vectors) {
     for (int64_t i = vectors.begin * kLanes; i < vectors.end * kLanes; i += kLanes) {
       Floats total{};

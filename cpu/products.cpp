@@ -1,7 +1,5 @@
 // Matrix products and convolutions: which family of kernels does each, and in which type.
 
-#include <utility>
-
 #include "fovea/base/settings.h"
 #include "fovea/cpu/kernels.h"
 
@@ -27,10 +25,6 @@ Tensors lower(const ImageConvolution& convolution, const Tensors& inputs) {
     return {cast(apply_one(convolution.with(convolution.epilogue), mapped(rounded, widen)), dtype)};
   }
   if (plain) return convolution.definition(inputs);
-  // GELU needs more registers than a product has to spare.
-  if (Epilogue rest = convolution.epilogue; std::exchange(rest.activation, Activation::none) == Activation::gelu) {
-    return {fovea::gelu(apply_one(convolution.with(rest), inputs))};
-  }
   return {lower_dense(convolution, inputs)};
 }
 

@@ -15,7 +15,8 @@
 #include "fovea/tensor/dtype.h"
 
 #define FOVEA_INLINE [[gnu::always_inline]] inline
-#define FOVEA_UNROLL _Pragma("GCC unroll 40")
+#define FOVEA_INLINE_LAMBDA __attribute__((always_inline))
+#define FOVEA_UNROLL _Pragma("GCC unroll 512")
 
 #if defined(__AVX512F__) && defined(__AVX512BW__) && defined(__AVX512VL__)
 #define FOVEA_AVX512
@@ -53,6 +54,21 @@ constexpr int kLanesOf = kVectorBytes / sizeof(Wide<T>);
 
 FOVEA_INLINE Floats splat(float value) { return value - Floats{}; }
 FOVEA_INLINE Doubles splat(double value) { return value - Doubles{}; }
+
+// For bfloat16, each lane of the factors holds two values.
+template <typename T = float>
+FOVEA_INLINE Floats multiply_add(Floats sum, Floats left, Floats right) {
+#ifdef __AVX512BF16__
+  if constexpr (std::is_same_v<T, BFloat16>) return _mm512_dpbf16_ps(sum, (__m512bh)left, (__m512bh)right);
+#endif
+#if defined(__FMA__) && defined(__AVX2__)
+  // The compiler would sometimes overwrite a factor and not the sum, and then run out of registers.
+  asm("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(left), "v"(right));
+  return sum;
+#else
+  return sum + left * right;
+#endif
+}
 
 // True in the first `count` lanes.
 template <typename V>

@@ -138,11 +138,82 @@ struct Stencil {
     }
   }
 
+  // Of some images that are worked through in `count` steps, roughly the part that comes after the steps `done`, for as
+  // many steps. A kernel that reaches down from its pixel needs the part `rows_ahead` further on.
+  template <typename T>
+  Upcoming following(const T* images, const ImageSize& size, Range done, int64_t count, int64_t rows_ahead) const {
+    const double pixels_per_step = static_cast<double>(batch * size.height * size.width) / std::max<int64_t>(count, 1);
+    const auto values = [&](int64_t steps) { return static_cast<int64_t>(steps * pixels_per_step) * size.channels; };
+    return {images + values(done.end) + rows_ahead * size.width * size.channels,
+            values(done.size()) * int64_t{sizeof(T)}};
+  }
+
   int64_t batch;
   ImageSize source, target;
   HeightWidth source_step, target_step;
   std::vector<Phase> phases;
   std::vector<float> zeros;
+};
+
+// A tile's pixels lie a dilation apart, so that they share their inputs. That many tiles interleave along an axis.
+constexpr int64_t tiles_along(int64_t size, int64_t tile, int64_t dilation) {
+  return size / (tile * dilation) * dilation + std::min(size % (tile * dilation), dilation);
+}
+
+// Tiles of kHeight x kWidth outputs, counted image by image and row by row. Several outputs need a stride of 1.
+template <int kHeight, int kWidth, int kKernel>
+struct Tiling {
+  static constexpr int kTargets = kHeight * kWidth, kSources = (kHeight + kKernel - 1) * (kWidth + kKernel - 1);
+
+  Tiling(const ConvGeometry& g, bool transposed)
+      : stencil(g.is_pointwise() ? as_one_row(g) : g, transposed),
+        spacing(kKernel > 1 ? g.dilation : 1),
+        grid{0, 0, tiles_along(stencil.target.height, kHeight, spacing.height),
+             tiles_along(stencil.target.width, kWidth, spacing.width)},
+        count(stencil.pixel_count(grid)) {}
+
+  static ConvGeometry as_one_row(ConvGeometry g) {
+    g.in_width = g.out_width = g.in_height * g.in_width;
+    g.in_height = g.out_height = 1;
+    return g;
+  }
+
+  // Calls `visit(index, pixel)` for `kCount` pixels, `kAcross` to a row, from the tile's corner on.
+  template <int kCount, int kAcross, typename Visit>
+  FOVEA_INLINE void for_pixels(const Stencil::Pixel& tile, const Visit& visit) const {
+    const HeightWidth step = kKernel > 1 ? spacing : 1;
+    const int64_t top = tile.y / step.height * step.height * (kHeight - 1) + tile.y;
+    const int64_t left = tile.x / step.width * step.width * (kWidth - 1) + tile.x;
+    FOVEA_UNROLL
+    for (int i = 0; i < kCount; ++i)
+      visit(i, {tile.image, top + i / kAcross * step.height, left + i % kAcross * step.width});
+  }
+
+  template <typename T>
+  FOVEA_INLINE void list_sources(const T* images, const Stencil::Pixel& tile, const T** __restrict sources,
+                                 int64_t tap = 0) const {
+    for_pixels<kSources, kWidth + kKernel - 1>(tile, [&](int i, Stencil::Pixel pixel) FOVEA_INLINE_LAMBDA {
+      sources[i] = stencil.source_pixel(images, stencil.padding<T>(), pixel, stencil.phases[0].taps[tap]);
+    });
+  }
+
+  // An output beyond the image starts where the first does if `repeats`, and otherwise at -1.
+  FOVEA_INLINE void list_targets(const Stencil::Pixel& tile, bool repeats, int64_t* __restrict starts) const {
+    for_pixels<kTargets, kWidth>(tile, [&](int i, Stencil::Pixel pixel) FOVEA_INLINE_LAMBDA {
+      starts[i] = stencil.target_start_if_inside(stencil.phases[0], pixel);
+      if (repeats && starts[i] < 0) starts[i] = starts[0];
+    });
+  }
+
+  template <typename T>
+  Upcoming following(Range tiles, const T* images, const ImageSize& size) const {
+    return stencil.following(images, size, tiles, count, kKernel > 1 ? kHeight : 0);
+  }
+
+  Stencil stencil;
+  HeightWidth spacing;
+  Phase grid;
+  int64_t count;
 };
 
 }  // namespace fovea::cpu

@@ -3,6 +3,7 @@
 #include <Eigen/Core>
 #include <cmath>
 #include <map>
+#include <numbers>
 #include <unsupported/Eigen/SpecialFunctions>
 
 #include "fovea/cpu/vector_math.h"
@@ -11,7 +12,7 @@ namespace fovea::cpu {
 namespace {
 
 template <typename T, typename Function>
-[[gnu::flatten]] void apply_to_tile(void* result, const TileOperand* operands, int64_t vectors, Upcoming upcoming) {
+[[gnu::flatten]] void apply_to_tile(void* result, const TileOperand* operands, int64_t vectors, NextTile upcoming) {
   using V = Vector<T>;
   const TileOperand a = operands[0], b = operands[1], c = operands[2];
   const auto apply = [&](int64_t offset, int64_t within) {
@@ -86,11 +87,11 @@ struct Functions {
   }
 
   FOVEA_INLINE static V below(V a) {
-    if constexpr (kIsFloat) return normal_distribution(a).below;
+    if constexpr (kIsFloat) return normal_below(a);
     return each_lane(a, [](T x, int) { return std::erfc(-x / std::numbers::sqrt2) / 2; });
   }
   FOVEA_INLINE static V bell(V a) {
-    if constexpr (kIsFloat) return normal_distribution(a).bell;
+    if constexpr (kIsFloat) return exp2_nonpositive(-0.5F * std::numbers::log2e_v<float> * a * a);
     return exponential(T{-0.5} * a * a);
   }
 

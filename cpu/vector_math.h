@@ -2,8 +2,6 @@
 
 // The functions that kernels apply to values still in registers.
 
-#include <numbers>
-
 #include "fovea/cpu/simd.h"
 #include "fovea/ops/convolution.h"
 
@@ -18,28 +16,23 @@ FOVEA_INLINE Floats polynomial(Floats x, float lowest, Rest... rest) {
   }
 }
 
-// For x <= 0, within 3e-7 relatively; results below 1e-37 become zero. exp(x) = 2^n exp(r), with |r| <= ln(2) / 2.
-FOVEA_INLINE Floats exp_nonpositive(Floats x) {
-  constexpr float kRounder = 0x1.8p23F;  // adding it leaves the nearest integer in the low bits
-  const Floats shifted = x * std::numbers::log2e_v<float> + kRounder, n = shifted - kRounder;
-  const Floats r = (x - n * 0.693359375F) + n * 2.12194440e-4F;  // ln(2) in two parts, the first exact in products
-  const Floats series = polynomial(r, 1.0F, 1.0F, 1.0F / 2, 1.0F / 6, 1.0F / 24, 1.0F / 120, 1.0F / 720);
-  return x < -86.0F ? Floats{} : series * std::bit_cast<Floats>((std::bit_cast<Words>(shifted) + 127) << 23);
+// 2^x for x <= 0, within 2e-7 relatively; results below 2^-125 become zero. 2^x = 2^n 2^r, with |r| <= 1 / 2.
+FOVEA_INLINE Floats exp2_nonpositive(Floats x) {
+  constexpr float kRounder = 0x1.8p23F + 127;  // adding it leaves the exponent of 2^n in the low bits
+  const Floats shifted = x + kRounder, r = x - (shifted - kRounder);
+  const Floats series = polynomial(r, 1.0F, 0.693146978F, 0.240222421F, 0.0555073374F, 0.00967151281F, 0.00132647272F);
+  return x < -125.0F ? Floats{} : series * std::bit_cast<Floats>(std::bit_cast<Words>(shifted) << 23);
 }
 
-FOVEA_INLINE Floats magnitude(Floats x) { return std::bit_cast<Floats>(std::bit_cast<Words>(x) & 0x7fffffffU); }
-
-struct NormalDistribution {
-  Floats below;  // the probability of less than x, within 2e-7
-  Floats bell;   // exp(-x^2 / 2)
-};
-
-// Abramowitz and Stegun's 7.1.26, halved, at x / sqrt(2).
-FOVEA_INLINE NormalDistribution normal_distribution(Floats x) {
-  const Floats t = 1.0F / (magnitude(x) * 0.2316418883F + 1.0F), bell = exp_nonpositive(-0.5F * x * x);
-  const Floats tail =
-      polynomial(t, 0.127414796F, -0.142248368F, 0.7107068705F, -0.7265760135F, 0.5307027145F) * t * bell;
-  return {x < 0 ? tail : 1.0F - tail, bell};
+// The probability that a normal value is less than x, within 3e-7. The tail beyond |x| is 0.5 / (1 + e)^16, for a
+// fitted polynomial e. The first squarings keep e apart from the 1, which would round it.
+FOVEA_INLINE Floats normal_below(Floats x) {
+  const auto size = std::bit_cast<Floats>(std::bit_cast<Words>(x) & 0x7fffffffU);
+  const Floats e = size * polynomial(size, 0.0498681063F, 0.0211338768F, 0.00329898623F, 9.81651387e-6F, 6.69278172e-5F,
+                                     -7.27635044e-8F, 6.21295309e-7F);
+  const Floats doubled = e * (e + 2), fourth = doubled * (doubled + 2) + 1, eighth = fourth * fourth;
+  const Floats tail = 0.5F / (eighth * eighth);
+  return x < 0 ? tail : 1.0F - tail;
 }
 
 template <typename V>
@@ -50,7 +43,6 @@ template <typename V>
 FOVEA_INLINE V prelu(V x, V slope) {
   return x > 0 ? x : x * slope;
 }
-FOVEA_INLINE Floats gelu(Floats x) { return x * normal_distribution(x).below; }
 
 template <typename T>
 struct EpilogueOperands {
@@ -66,16 +58,29 @@ struct EpilogueOperands {
             epilogue.activation};
   }
 
-  FOVEA_INLINE Floats start(int64_t channel, int64_t count) const {
-    return bias ? load(bias + channel, count) : Floats{};
-  }
-
-  // What follows the bias, but for GELU, which is left to the kernels that have room for it. `element` indexes the
-  // output.
-  FOVEA_INLINE Floats finish(Floats sum, int64_t element, int64_t channel, int64_t count) const {
-    if (residual) sum += load(residual + element, count);
-    if (activation == Activation::relu) return relu(sum);
-    return activation == Activation::prelu ? prelu(sum, load(slope + channel, count)) : sum;
+  // Finishes and stores kVectors vectors of each of some pixels, from `channel` on. The last vector has `last_count`
+  // values. The pixels are stored last to first, so a missing one may repeat the start of one before it.
+  // A GELU is left to the kernels that have room for it.
+  template <int kVectors, bool kHasGelu = false, int kCount>
+  FOVEA_INLINE void finish(Floats (&sums)[kCount], T* output, const int64_t* starts, int64_t channel,
+                           int64_t last_count) const {
+    const auto pixel = [&](int i) { return starts[i / kVectors] + channel; };
+    const auto read = [&](const auto* from, int i) FOVEA_INLINE_LAMBDA {
+      return load(from + i % kVectors * kLanes, i % kVectors == kVectors - 1 ? last_count : kLanes);
+    };
+    const auto for_all = [](const auto& body) FOVEA_INLINE_LAMBDA {
+      FOVEA_UNROLL
+      for (int i = kCount - 1; i >= 0; --i) body(i);
+    };
+    if (bias) for_all([&](int i) FOVEA_INLINE_LAMBDA { sums[i] += read(bias + channel, i); });
+    if (residual) for_all([&](int i) FOVEA_INLINE_LAMBDA { sums[i] += read(residual + pixel(i), i); });
+    if (activation == Activation::relu) for_all([&](int i) { sums[i] = relu(sums[i]); });
+    if (slope) for_all([&](int i) FOVEA_INLINE_LAMBDA { sums[i] = prelu(sums[i], read(slope + channel, i)); });
+    if (kHasGelu && activation == Activation::gelu)
+      for_all([&](int i) FOVEA_INLINE_LAMBDA { sums[i] *= normal_below(sums[i]); });
+    for_all([&](int i) FOVEA_INLINE_LAMBDA {
+      store(output + pixel(i) + i % kVectors * kLanes, sums[i], i % kVectors == kVectors - 1 ? last_count : kLanes);
+    });
   }
 };
 

@@ -1,132 +1,206 @@
-// A dense or grouped convolution's weight gradient: output channels by taps and input channels, summed over pixels.
-// Both operands are packed a chunk of pixels at a time, which also pairs the pixels for bfloat16.
+// A dense or grouped convolution's weight gradient. For each position of a scheme it is a product of output channels
+// by input channels, whose depth is the tiles. A task owns a block of channel pairs, and transforms and packs the tiles
+// that it needs a chunk at a time. Where the scheme is the direct one, a kernel's taps count as more input channels.
 
 #include "fovea/cpu/kernels.h"
-#include "fovea/cpu/micro_kernel.h"
-#include "fovea/cpu/stencil.h"
+#include "fovea/cpu/schemes.h"
 
 namespace fovea::cpu {
 namespace {
 
-constexpr int64_t kChunkDepth = 192, kBlockRows = 384, kBlockPanels = 512 / kPanelColumns;
-
-template <typename T>
+template <typename T, typename Scheme>
 class WeightGrad {
+  using Tiles = typename Scheme::Tiles;
+  using Multiply = PackedProduct<T, Left::across_rows>;
+  static constexpr int kSpread = Scheme::kSpread, kPositions = Scheme::kPositions;
+
  public:
   explicit WeightGrad(const ConvGeometry& g)
-      : stencil_(g, false),
+      : tiling_(g, false),
         groups_(g.groups),
-        width_(g.in_channels / g.groups),
-        rows_(g.out_channels / g.groups),
-        columns_(g.taps() * width_),
-        pixels_(stencil_.pixel_count(stencil_.phases[0])) {}
+        outputs_(g.out_channels / g.groups),
+        inputs_(g.in_channels / g.groups),
+        taps_(g.taps()),
+        columns_(kPositions == 1 ? taps_ * inputs_ : inputs_ / kSpread),
+        copies_patches_(columns_ > inputs_ && inputs_ % kLanes != 0),
+        zeros_(std::max({g.out_channels, g.in_channels, columns_})) {}
 
   void operator()(const KernelArgs& args) const {
-    // Small gradients are split by pixels, each part with sums of its own; large ones by blocks of the result.
-    const int64_t size = groups_ * rows_ * columns_, panels = ceil_div(columns_, kPanelColumns);
-    const int64_t threads = size * pixels_ < 1 << 20 ? 1 : thread_count(), vectors = ceil_div(rows_, kLanes);
-    const int64_t row_parts = ceil_div(rows_, kBlockRows);
-    int64_t column_parts = ceil_div(panels, kBlockPanels);
-    const int64_t splits =
-        std::clamp<int64_t>(pixels_ / std::max(4 * kChunk, size / 256), 1, ceil_div(4 * threads, groups_));
-    const auto tasks = [&] { return groups_ * row_parts * column_parts * splits; };
-    while (column_parts < panels && (tasks() % threads != 0 || panels % column_parts != 0) && tasks() < 8 * threads)
-      ++column_parts;
+    // Tasks that split the tiles have sums of their own. Those that split the channels transform the same tiles again.
+    const int64_t size = groups_ * outputs_ * taps_ * inputs_, rows = outputs_ / kSpread;
+    const int64_t runs = ceil_div(tiling_.count, kLanes), panels = ceil_div(columns_, kPanelColumns);
+    if (size == 0) return;
+    const int64_t row_parts = ceil_div(rows, kBlock), height = ceil_div(rows, row_parts);
+    const auto cost = [&](int64_t own_runs, int64_t own_panels) {
+      const int64_t width = std::min(own_panels * kPanelColumns, columns_);
+      const int64_t per_tile = height * width + kTransformCost * (height + width);
+      return kPositions * (own_runs * kLanes * per_tile + (own_runs < runs ? 2 : 1) * kTransformCost * height * width);
+    };
+    const auto [splits, column_parts] =
+        divide_work({runs, 1}, {panels, ceil_div(columns_, kBlock)}, groups_ * row_parts, cost);
 
     Scratch scratch;
     float* sums = splits > 1 ? scratch.take<float>(splits * size) : args.out<float>();
-    parallel_for(tasks(), [&](int64_t task) {
-      const Range panel_range = part_of(panels, column_parts, task % column_parts);
-      const Range row_vectors = part_of(vectors, row_parts, task / column_parts % row_parts);
-      const int64_t group = task / column_parts / row_parts % groups_,
-                    split = task / column_parts / row_parts / groups_;
-      run_block(args, group, {row_vectors.begin * kLanes, std::min(row_vectors.end * kLanes, rows_)},
-                {panel_range.begin * kPanelColumns, std::min(panel_range.end * kPanelColumns, columns_)},
-                part_of(pixels_, splits, split), sums + split * size + group * rows_ * columns_);
+    const int64_t blocks = groups_ * row_parts * column_parts;
+    parallel_for(splits * blocks, [&, splits = splits, column_parts = column_parts](int64_t task) {
+      const Block block{task % blocks / column_parts / row_parts,
+                        part_of(rows, row_parts, task / column_parts % row_parts, kLanes),
+                        part_of(columns_, column_parts, task % column_parts, kPanelColumns)};
+      run_block(args, block, part_of(tiling_.count, splits, task / blocks, kLanes), sums + task / blocks * size);
     });
     if (splits > 1) sum_parts(sums, splits, size, size, args.out<float>());
   }
 
  private:
-  static constexpr int64_t kChunk = kChunkDepth * kPerWord<T>;
+  // A block is large, so that few tiles are packed again. A chunk is deep enough to pay for reading its sums.
+  static constexpr int64_t kBlock = kPositions == 1 ? 512 : 192, kChunkDepth = kPositions == 1 ? 96 : 64;
 
-  // A panel's columns may come from several taps.
-  void pack_patches(const T* images, int64_t group, Range pixels, Range columns, Word* packed) const {
-    const Phase& phase = stencil_.phases[0];
-    const int64_t width = round_up(columns.size(), kLanes);
-    const T* sources[kChunk];
-    if (width > columns.size()) std::fill_n(packed, kChunkDepth * width, 0);
-    for (int64_t column = columns.begin; column < columns.end;) {
-      const int64_t channel = column % width_, count = std::min(width_ - channel, columns.end - column);
-      const Phase::Tap tap = phase.taps[column / width_];
-      Stencil::Pixel pixel = Stencil::pixel(phase, pixels.begin);
-      for (int64_t k = 0; k < pixels.size(); ++k, Stencil::advance(phase, pixel)) {
-        sources[k] = stencil_.source_pixel(images, stencil_.padding<T>(), pixel, tap) + group * width_ + channel;
-      }
-      const int64_t last = pixels.size() - 1;
-      const auto row = [&](int64_t k) {
-        for (int64_t c = 0; c < count; c += 64 / sizeof(T)) __builtin_prefetch(sources[std::min(k + 16, last)] + c);
-        return sources[k];
+  // Of one group's transformed channels.
+  struct Block {
+    int64_t group;
+    Range rows, columns;
+  };
+
+  // Where a chunk's operands go, for the first position.
+  struct Packed {
+    Word *left, *right;
+    int64_t left_stride, right_stride, depth;
+    T* patches;
+  };
+
+  // Packs up to kLanes tiles as the words of depth from `word` on. Missing tiles are zeros.
+  void pack_run(const KernelArgs& args, const Block& block, Range tiles, const Packed& to, int64_t word) const {
+    const auto reader = [](const auto& pixels, int64_t channel, auto count) {
+      return [&pixels, channel, count](int step, int i) FOVEA_INLINE_LAMBDA {
+        return load(pixels[step][i / kSpread] + channel + i % kSpread * kLanes, count);
       };
-      pack_rows<T>(row, pixels.size(), count, packed + (column - columns.begin), width);
-      column += count;
+    };
+    const T *sources[kLanes][Tiles::kSources], *targets[kLanes][Tiles::kTargets];
+    const T *zeros = zeros_.data(), *grads = args.in<T>(1);
+    const Stencil::Pixel start = Stencil::pixel(tiling_.grid, tiles.begin);
+    Stencil::Pixel tile = start;
+    for (int step = 0; step < kLanes; ++step) {
+      int64_t starts[Tiles::kTargets]{(tiles.begin + step) * tiling_.stencil.target.channels};
+      if constexpr (Tiles::kTargets > 1) {
+        tiling_.list_targets(tile, false, starts);
+        Stencil::advance(tiling_.grid, tile);
+      }
+      for (int i = 0; i < Tiles::kTargets; ++i)
+        targets[step][i] = starts[i] < 0 || step >= tiles.size() ? zeros : grads + starts[i];
+      std::fill_n(sources[step], Tiles::kSources,
+                  copies_patches_ && step < tiles.size() ? to.patches + (word * kPerWord<T> + step) * columns_ : zeros);
+    }
+    for_vectors(block.rows.size(), [&](int64_t c, auto count) FOVEA_INLINE_LAMBDA {
+      Scheme::template pack_run<T, Scheme::kOutputGrad>(
+          reader(targets, block.group * outputs_ + (block.rows.begin + c) * kSpread, count),
+          to.left + Multiply::place(c, word, to.depth), kStripRows, to.left_stride);
+    });
+
+    const int64_t per_tap = copies_patches_ ? columns_ : inputs_ / kSpread;
+    for (int64_t tap = block.columns.begin / per_tap; tap * per_tap < block.columns.end; ++tap) {
+      tile = start;
+      for (int step = 0; step < tiles.size() && !copies_patches_; ++step, Stencil::advance(tiling_.grid, tile))
+        tiling_.list_sources(args.in<T>(0), tile, sources[step], tap);
+      const Range own{std::max(tap * per_tap, block.columns.begin), std::min((tap + 1) * per_tap, block.columns.end)};
+      const int64_t channel = (copies_patches_ ? 0 : block.group * inputs_) + (own.begin - tap * per_tap) * kSpread;
+      for_vectors(own.size(), [&](int64_t c, auto count) FOVEA_INLINE_LAMBDA {
+        const int64_t column = own.begin - block.columns.begin + c, first = column / kPanelColumns * kPanelColumns;
+        const int64_t width = round_up(panel_columns(block.columns.size(), first), kLanes);
+        Scheme::template pack_run<T, Scheme::kInput>(reader(sources, channel + c * kSpread, count),
+                                                     to.right + first * to.depth + word * width + column - first, width,
+                                                     to.right_stride);
+      });
     }
   }
 
-  void run_block(const KernelArgs& args, int64_t group, Range rows, Range columns, Range pixels, float* sums) const {
-    Scratch scratch;
-    constexpr int64_t kStrip = (kChunkDepth + 1) * kLanes;
-    Word* strips = scratch.take<Word>(ceil_div(rows.size(), kLanes) * kStrip);
-    Word* panel = scratch.take<Word>(kChunkDepth * kPanelColumns);
-    const bool is_thin =
-        width_ < 8 && columns_ <= kBlockPanels * kPanelColumns;  // Whole patches are then copied first.
-    T* patches = scratch.take<T>(is_thin ? kChunk * columns_ + kVectorBytes : 0);
-    const T* const* left = strip_rows<T>(scratch, strips, rows.size(), kStrip);
+  // `sums` holds, for each position, one panel of columns after another.
+  void transform_sums(const Block& block, const float* sums, int64_t position_stride, float* gradient) const {
+    const int64_t rows = block.rows.size(), row_size = taps_ * inputs_;
+    for (int64_t row = 0; row < rows; ++row) {
+      const int64_t output = block.group * outputs_ + Scheme::channel(block.rows.begin + row, 0);
+      float* to = gradient + output * row_size + block.columns.begin * kSpread;
+      for_vectors(block.columns.size(), [&](int64_t c, auto count) FOVEA_INLINE_LAMBDA {
+        const float* from = sums + (c / kPanelColumns * rows + row) * kPanelColumns + c % kPanelColumns;
+        const auto read = [&](int) FOVEA_INLINE_LAMBDA {
+          __builtin_prefetch(from + kPanelColumns, 0, 2);
+          return load(take_and_advance(from, position_stride));
+        };
+        Scheme::template apply<Scheme::kWeightGrad>(read, [&](int i, Floats values) FOVEA_INLINE_LAMBDA {
+          const int64_t rows_on = i % kSpread * kLanes + i / kSpread / kSpread;  // later outputs, or later taps
+          float* at = to + rows_on * inputs_ + c * kSpread + i / kSpread % kSpread * kLanes;
+          __builtin_prefetch(at + row_size, 0, 2);
+          store(at, values, count);
+        });
+      });
+    }
+  }
 
-    const int64_t stride = stencil_.target.channels, chunks = std::max<int64_t>(1, ceil_div(pixels.size(), kChunk));
+  void run_block(const KernelArgs& args, const Block& block, Range tiles, float* gradient) const {
+    // The odd cache lines keep the positions out of each other's cache sets.
+    const int64_t rows = block.rows.size(), width = block.columns.size();
+    const int64_t sum_stride = (round_up(width, kPanelColumns) * rows / 16 | 1) * 16 + 32;
+    Scratch scratch;
+    Packed packed{
+        .left_stride = round_up(rows, kStripRows) * kChunkDepth + 16,
+        .right_stride = packed_size(kChunkDepth, width) + 16,
+        .patches = scratch.take<T>(copies_patches_ ? kChunkDepth * kPerWord<T> * columns_ + kVectorBytes : 0)};
+    packed.left = scratch.take<Word>(kPositions * packed.left_stride);
+    packed.right = scratch.take<Word>(kPositions * packed.right_stride);
+    auto* sums = scratch.take<float>(kPositions * sum_stride);
+
+    const int64_t chunks = std::max<int64_t>(1, ceil_div(tiles.size(), kChunkDepth * kPerWord<T>));
+    const int64_t panels = ceil_div(width, kPanelColumns), products = kPositions * panels;
     for (int64_t index = 0; index < chunks; ++index) {
-      const Range part = part_of(pixels.size(), chunks, index),
-                  chunk{pixels.begin + part.begin, pixels.begin + part.end};
-      const T* grads = args.in<T>(1) + chunk.begin * stride + group * rows_ + rows.begin;
-      const auto row = [&](int64_t k) {
-        for (int64_t c = 0; c < rows.size(); c += 64 / sizeof(T)) __builtin_prefetch(grads + (k + 8) * stride + c);
-        return grads + k * stride;
-      };
-      pack_rows<T>(row, chunk.size(), rows.size(), strips, kLanes, kStrip);
-      if (is_thin)
-        stencil_.copy_patches(args.in<T>(0), stencil_.phases[0], chunk.begin, chunk.size(), group * width_, width_,
-                              patches, columns_);
-      for (int64_t first = columns.begin; first < columns.end; first += kPanelColumns) {
-        const int64_t count = panel_columns(columns.end, first);
-        const auto patch = [&](int64_t k) { return patches + k * columns_ + first; };
-        is_thin ? pack_rows<T>(patch, chunk.size(), count, panel, round_up(count, kLanes))
-                : pack_patches(args.in<T>(0), group, chunk, {first, first + count}, panel);
-        float* corner = sums + rows.begin * columns_ + first;
-        PanelProduct<T, float>{.rows = rows.size(),
-                               .columns = count,
-                               .left = left,
-                               .segment_depth = ceil_div(chunk.size(), kPerWord<T>),
-                               .left_step = kLanes,
-                               .panel = panel,
-                               .output = corner,
-                               .output_stride = columns_,
-                               .epilogue = {.residual = index > 0 ? corner : nullptr}}
+      const Range part = part_of(tiles.size(), chunks, index, kLanes),
+                  chunk{tiles.begin + part.begin, tiles.begin + part.end};
+      packed.depth = round_up(chunk.size(), kLanes) / kPerWord<T>;
+      const Stencil& stencil = tiling_.stencil;
+      if (copies_patches_) {
+        stencil.copy_patches(args.in<T>(0), stencil.phases[0], chunk.begin, chunk.size(), block.group * inputs_,
+                             inputs_, packed.patches, columns_);
+      }
+      for (int64_t first = chunk.begin; first < chunk.end; first += kLanes)
+        pack_run(args, block, {first, std::min(first + kLanes, chunk.end)}, packed,
+                 (first - chunk.begin) / kPerWord<T>);
+      // Only a block that has all of an image's channels will need all of its next pixels.
+      const Upcoming images =
+          groups_ == 1 && width == columns_ ? tiling_.following(chunk, args.in<T>(0), stencil.source) : Upcoming{};
+      const Upcoming grads = rows * kSpread == stencil.target.channels
+                                 ? tiling_.following(chunk, args.in<T>(1), stencil.target)
+                                 : Upcoming{};
+      for (int64_t product = 0; product < products; ++product) {
+        const int64_t position = product / panels, first = product % panels * kPanelColumns;
+        Multiply{.rows = rows,
+                 .columns = panel_columns(width, first),
+                 .depth = packed.depth,
+                 .left = packed.left + position * packed.left_stride,
+                 .panel = packed.right + position * packed.right_stride + first * packed.depth,
+                 .sums = sums + position * sum_stride + first * rows,
+                 .adds = index > 0,
+                 .upcoming = {images.part(products, product), grads.part(products, product)}}
             .run();
       }
     }
+    transform_sums(block, sums, sum_stride, gradient);
   }
 
-  Stencil stencil_;
-  int64_t groups_, width_, rows_, columns_, pixels_;
+  Tiles tiling_;
+  int64_t groups_, outputs_, inputs_;  // The last two are the channels of one group.
+  int64_t taps_, columns_;
+  bool copies_patches_;  // whether each pixel's taps are first put side by side, since a vector would span several
+  std::vector<T> zeros_;
 };
 
 }  // namespace
 
 CpuKernel kernel(const ConvolutionWeightGrad& weight_grad, const Specs& inputs) {
-  if (const int tile = winograd_tile(weight_grad.geometry, inputs[0].dtype))
-    return winograd_kernel(weight_grad, inputs[0].dtype, tile);
+  const auto make = [&]<typename T, typename Scheme>() -> CpuKernel {
+    return WeightGrad<T, Scheme>(weight_grad.geometry);
+  };
+  const SchemeName scheme = best_scheme(weight_grad.geometry, inputs[0].dtype, Product::weight_grad);
+  if (scheme != SchemeName::direct) return visit_scheme(scheme, inputs[0].dtype, make);
   return visit_product_type(inputs[0].dtype,
-                            [&]<typename T>(T) -> CpuKernel { return WeightGrad<T>(weight_grad.geometry); });
+                            [&]<typename T>(T) { return make.template operator()<T, Transforms<Direct>>(); });
 }
 
 }  // namespace fovea::cpu

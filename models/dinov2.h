@@ -137,12 +137,13 @@ class DinoV2 final : public Backbone {
     for (int i = 0; i < kBlocks; ++i) {
       x = blocks_[i](x);
       if ((i + 1) % kTapEvery != 0) continue;
-      taps.push_back(norm_(reshape(slice(x, 1, 1, x.size(1)), {x.size(0), rows, columns, x.size(2)})));
+      taps.push_back(norm_(reshape(slice(x, 1, 1, x.size(1)), {x.size(0), rows, columns, x.size(3)})));
     }
     return neck_(image, concat(taps, -1));
   }
 
-  // The class token and then the patches', [N, 1 + rows * columns, width].
+  // The class token and then the patches', as images of one column: [N, 1 + rows * columns, 1, width]. On images, a
+  // linear layer takes the sum or the GELU after it into its own kernel, and may multiply pixels in pairs.
   Tensor embed(const Tensor& image, int64_t rows, int64_t columns) const {
     const int64_t samples = image.size(0), width = cls_token_.size(2);
     const Tensor patches = patch_embed_(resize_bilinear(image, kPatch * rows, kPatch * columns));
@@ -150,7 +151,8 @@ class DinoV2 final : public Backbone {
         reshape(slice(pos_embed_, 1, 1, pos_embed_.size(1)), {1, kPositionSide, kPositionSide, width});
     const Tensor placed = patches + cast(resize_bilinear(stored, rows, columns), image.dtype());
     const Tensor first = cast(cls_token_ + slice(pos_embed_, 1, 0, 1), image.dtype());
-    return concat({broadcast_to(first, {samples, 1, width}), reshape(placed, {samples, rows * columns, width})}, 1);
+    return concat({broadcast_to(first, {samples, 1, 1, width}), reshape(placed, {samples, rows * columns, 1, width})},
+                  1);
   }
 
   Tensor cls_token_, pos_embed_;

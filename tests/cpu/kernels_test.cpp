@@ -2,7 +2,9 @@
 
 #include <doctest/doctest.h>
 
+#include <cmath>
 #include <cstdlib>
+#include <limits>
 
 #include "fovea/autograd/grad.h"
 #include "fovea/compiler/compile.h"
@@ -44,6 +46,10 @@ void check_against_float64(Chooser& choose, const Function& function, const Tens
     CAPTURE(i);
     CHECK(largest_error(got[i], wanted[i]) < tolerance(inputs[0].dtype()));
   }
+}
+
+std::string program_text(const Function& function, const Tensors& inputs) {
+  return to_string(Compiled([&](const Tensors& x) { return Tensors{function(x)}; }).program(specs_of(inputs)));
 }
 
 DType narrow_type(Chooser& choose) { return choose.coin() ? DType::float32 : DType::bfloat16; }
@@ -151,6 +157,59 @@ TEST_CASE("3x3 convolutions that are worth Winograd's transforms") {
   }
 }
 
+TEST_CASE("Winograd's tiles interleave under a dilation") {
+  Chooser choose(15);
+  for (int round = 0; round < 10; ++round) {
+    const HeightWidth dilation{choose.between(1, 3), choose.between(2, 4)};
+    const ConvOptions options{.padding = {choose.between(0, 4), choose.between(0, 4)}, .dilation = dilation};
+    const Tensors inputs{choose.tensor({2, choose.between(20, 30), choose.between(20, 30), 40}),
+                         choose.tensor({choose.among({48, 67}), 3, 3, 40})};
+    const Function layer = [&](const Tensors& x) { return conv2d(x[0], x[1], options); };
+    CHECK(program_text(layer, inputs).find("winograd") != std::string::npos);
+    check_against_float64(choose, layer, inputs);
+  }
+}
+
+TEST_CASE("wide 1x1 convolutions multiply pixels in pairs") {
+  Chooser choose(16);
+  for (int round = 0; round < 10; ++round) {
+    const int stride = choose.among({1, 1, 2});
+    RandomConvolution convolution(choose, 1, 1, choose.among({320, 448, 832}), choose.among({192, 320, 832}),
+                                  {.stride = stride});
+    convolution.inputs[0] = choose.tensor(
+        {choose.between(1, 2), stride * choose.between(11, 15), stride * 13, convolution.inputs[1].size(3)});
+    const Function layer = [&](const Tensors& x) { return conv2d(x[0], x[1], convolution.options); };
+    CHECK(program_text(layer, convolution.inputs).find("paired") != std::string::npos);
+    convolution.check(choose);
+    convolution.check_epilogue(choose);
+  }
+}
+
+TEST_CASE("a NaN stays within its image, and within its row of a matrix or a sequence") {
+  Chooser choose(17);
+  const Tensor weight = choose.tensor({256, 256});
+  for (const Shape& shape : {Shape{2, 11, 13, 256}, Shape{1, 286, 256}, Shape{286, 256}}) {
+    std::vector<float> values = choose.tensor(shape).to_vector();
+    const std::vector<float> clean = linear(Tensor::from(values, shape), weight).to_vector();
+    const size_t half = values.size() / 2;  // after an odd number of rows
+    values[half - 1] = std::numeric_limits<float>::quiet_NaN();
+    const std::vector<float> spoilt = linear(Tensor::from(values, shape), weight).to_vector();
+    CHECK(std::isnan(spoilt[half - 1]));
+    CHECK(std::equal(clean.begin() + half, clean.end(), spoilt.begin() + half));
+  }
+}
+
+TEST_CASE("GELU and its slope are close to float64's over their whole range") {
+  const Tensor x =
+      concat({arange(48001) / 2000 - 12, Tensor::from<float>({-1e30F, -1e4F, -20, 1e-20F, 1e4F, 1e30F}, {6})}, 0);
+  evaluate({x});
+  const Function layer = [](const Tensors& in) { return gelu(in[0]); };
+  const Tensors got = value_and_gradients(layer, {x}, ones_like(x));
+  const Tensors wanted = value_and_gradients(layer, in_float64({x}), in_float64({ones_like(x)})[0]);
+  for (const int i : {0, 1})
+    CHECK(amax(abs(cast(got[i], DType::float64) - wanted[i]) / maximum(abs(wanted[i]), 1.0)).item() < 4e-7);
+}
+
 TEST_CASE("narrow groups that share a panel") {
   Chooser choose(13);
   for (int round = 0; round < 12; ++round) {
@@ -175,6 +234,18 @@ TEST_CASE("depthwise convolutions") {
   }
 }
 
+TEST_CASE("depthwise convolutions whose axes differ") {
+  Chooser choose(18);
+  for (int round = 0; round < 20; ++round) {
+    const ConvOptions options{.padding = {choose.between(0, 3), choose.between(0, 3)},
+                              .dilation = {choose.between(1, 2), choose.between(1, 3)},
+                              .groups = 43};
+    check_against_float64(choose, [&](const Tensors& x) { return conv2d(x[0], x[1], options); },
+                          {choose.tensor({2, 11, choose.between(13, 22), 43}, narrow_type(choose)),
+                           choose.tensor({43, choose.among({1, 3, 5}), choose.among({1, 3, 3, 4}), 1})});
+  }
+}
+
 TEST_CASE("matrix products") {
   Chooser choose(5);
   for (int round = 0; round < 40; ++round) {
@@ -195,7 +266,7 @@ TEST_CASE("attention") {
   for (int round = 0; round < 20; ++round) {
     const int heads = choose.between(1, 3);
     const int64_t batch = choose.between(1, 2), channels = heads * choose.among({5, 32, 70});
-    const Shape keys{batch, choose.among({2, 49, 64, 130}), channels};
+    const Shape keys{batch, choose.among({2, 49, 64, 130, 401}), channels};
     const DType dtype = narrow_type(choose);
     check_against_float64(choose, [&](const Tensors& x) { return attention(x[0], x[1], x[2], heads); },
                           {choose.tensor({batch, choose.among({1, 50, 400}), channels}, dtype),
@@ -286,17 +357,22 @@ TEST_CASE("Eigen alone is a complete path") {
 TEST_CASE("any number of threads gives the same results, and one number always the same bits") {
   const int usual = thread_count();
   Chooser choose(12);
-  const RandomConvolution convolution(choose, 40, 3, 48, 80, {.padding = 1});
-  const Function layer = [&](const Tensors& x) { return conv2d(x[0], x[1], x[2], convolution.options); };
-  const Tensor output_grad = choose.tensor(layer(convolution.inputs).shape(), convolution.inputs[0].dtype());
-  const Tensors wanted = value_and_gradients(layer, convolution.inputs, output_grad);
-  for (const int threads : {1, 3, 16}) {
-    set_thread_count(threads);
-    const Tensors got = value_and_gradients(layer, convolution.inputs, output_grad);
-    const Tensors again = value_and_gradients(layer, convolution.inputs, output_grad);
-    for (size_t i = 0; i < got.size(); ++i) {
-      CHECK(largest_error(got[i], wanted[i]) < 1e-5);
-      CHECK(largest_error(got[i], again[i]) == 0);
+  for (RandomConvolution convolution :
+       {RandomConvolution(choose, 40, 3, 48, 80, {.padding = 1}), RandomConvolution(choose, 20, 1, 320, 384, {}),
+        RandomConvolution(choose, 30, 3, 64, 70, {.stride = 2})}) {
+    convolution.inputs[0] = choose.tensor(convolution.inputs[0].shape());
+    const Function layer = [&](const Tensors& x) { return conv2d(x[0], x[1], x[2], convolution.options); };
+    const Tensor output_grad = choose.tensor(layer(convolution.inputs).shape());
+    const Tensors wanted = value_and_gradients(layer, convolution.inputs, output_grad);
+    for (const int threads : {1, 3, 16}) {
+      set_thread_count(threads);
+      const Tensors got = value_and_gradients(layer, convolution.inputs, output_grad);
+      const Tensors again = value_and_gradients(layer, convolution.inputs, output_grad);
+      CHECK(largest_error(got.back(), wanted.back()) == 0);  // Only sums over pixels depend on the threads.
+      for (size_t i = 0; i < got.size(); ++i) {
+        CHECK(largest_error(got[i], wanted[i]) < 1e-5);
+        CHECK(largest_error(got[i], again[i]) == 0);
+      }
     }
   }
   set_thread_count(usual);
