@@ -68,8 +68,7 @@ void complete_names(Names& names, const Names& short_names, const Paths& paths) 
   std::set<std::string> taken;
   for (size_t i = 0; i < names.size(); ++i) {
     if (names[i].empty()) names[i] = wanted.count(short_names[i]) == 1 ? short_names[i] : paths[i].string();
-    if (!taken.insert(names[i]).second)
-      throw UsageError(fmt::format("'{}' is given twice; NAME=PATH tells two apart", names[i]));
+    if (!taken.insert(names[i]).second) fail<UsageError>("'{}' is given twice; NAME=PATH tells two apart", names[i]);
   }
 }
 
@@ -189,9 +188,9 @@ int eval_main(int argc, char** argv) {
       options.settings() + model.settings()};
   return run_command(argc, argv, command, [&](Assignments flags) {
     apply_assignments(options.settings(), take_assignments(options.settings(), flags));
-    if (options.weights.empty() && options.maps.empty()) throw UsageError("give --weights or --maps");
-    if (options.data.empty() && !options.weights.empty()) throw UsageError("--weights needs --data");
-    if (options.data.empty() && options.layout.masks.empty()) throw UsageError("--maps needs --masks or --data");
+    if (options.weights.empty() && options.maps.empty()) fail<UsageError>("give --weights or --maps");
+    if (options.data.empty() && !options.weights.empty()) fail<UsageError>("--weights needs --data");
+    if (options.data.empty() && options.layout.masks.empty()) fail<UsageError>("--maps needs --masks or --data");
     score_methods(options, flags);
     return 0;
   });

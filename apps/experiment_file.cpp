@@ -40,11 +40,11 @@ TrainOptions options_of(const Variant& variant, const Assignments& assignments) 
 void require_new(const Variant& variant, const std::vector<Variant>& others) {
   for (const Variant& other : others) {
     if (slug(other.name) == slug(variant.name)) {
-      throw UsageError(fmt::format("the variants '{}' and '{}' would share a folder", other.name, variant.name));
+      fail<UsageError>("the variants '{}' and '{}' would share a folder", other.name, variant.name);
     }
     if (other.options && variant.options && config_text(*other.options) == config_text(*variant.options)) {
-      throw UsageError(fmt::format("the variants '{}' and '{}' would be the same run; --only leaves some out",
-                                   other.name, variant.name));
+      fail<UsageError>("the variants '{}' and '{}' would be the same run; --only leaves some out", other.name,
+                       variant.name);
     }
   }
 }
@@ -67,7 +67,7 @@ Experiment read_experiment(const std::filesystem::path& file, const std::string&
   };
   for (ConfigTable& table : tables) {
     const std::vector<std::string> name = take(table.values, "name");
-    if (name.size() != 1 || slug(name[0]).empty()) throw UsageError(file.string() + ": a variant has no name");
+    if (name.size() != 1 || slug(name[0]).empty()) fail<UsageError>("{}: a variant has no name", file.string());
     Variant variant{name[0]};
     for (const ConfigTable& sets : take(table.tables, "published")) read_published(sets, variant);
     bool is_fallback = false;
@@ -83,8 +83,7 @@ Experiment read_experiment(const std::filesystem::path& file, const std::string&
     variants.push_back(std::move(variant));
   }
   if (std::ranges::none_of(variants, [](const Variant& variant) { return variant.options.has_value(); })) {
-    throw UsageError(
-        fmt::format("{} has no [[variant]]{}", file.string(), only.empty() ? "" : " whose name holds '" + only + "'"));
+    fail<UsageError>("{} has no [[variant]]{}", file.string(), only.empty() ? "" : " whose name holds '" + only + "'");
   }
   return experiment;
 }

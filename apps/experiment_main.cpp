@@ -109,7 +109,7 @@ void run_experiment(const Experiment& experiment, const std::string& name, int s
     if (!variant.options) continue;
     const TrainOptions& options = *variant.options;
     if (options.out.empty() || (options.test.empty() && options.recipe.validation == 0)) {
-      throw UsageError("give --data, --out, and --test or --validation");
+      fail<UsageError>("give --data, --out, and --test or --validation");
     }
     if (out.path.empty()) out.path = options.out;
     console.quiet = options.quiet || !Job::current().leads();

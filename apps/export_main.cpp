@@ -35,9 +35,9 @@ int export_main(int argc, char** argv) {
     apply_assignments(files, take_assignments(files, flags));
     const bool compact = out.extension() == ".safetensors";
     if (!compact && out.extension() != ".onnx") {
-      throw UsageError("--out must end in .onnx or .safetensors, so that it never replaces other work");
+      fail<UsageError>("--out must end in .onnx or .safetensors, so that it never replaces other work");
     }
-    if (compact && logits) throw UsageError("--logits is for an .onnx file");
+    if (compact && logits) fail<UsageError>("--logits is for an .onnx file");
     // An earlier ONNX export can be made again from its weights. A weights file may be the only copy.
     if (std::filesystem::exists(out) && (compact || !is_own_onnx(out))) {
       fail("{} holds {}, so it is not replaced: delete it, or give another --out", out.string(),

@@ -101,8 +101,7 @@ PredictionFiles list_predictions(std::span<const fs::path> inputs, const Destina
     return identity && !seen.emplace(identity, photo.stem).second;  // Named twice, perhaps once through its folder.
   });
   if (destination.extension.empty() && photos.size() > 1) {
-    throw UsageError(
-        fmt::format("--out {} takes one photo, and there are {}: name a folder", out.string(), photos.size()));
+    fail<UsageError>("--out {} takes one photo, and there are {}: name a folder", out.string(), photos.size());
   }
 
   std::vector<std::string> problems;

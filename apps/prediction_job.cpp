@@ -56,14 +56,14 @@ void PredictionJob::choose_format(const PredictOptions& options) {
   const std::string extension = options.format.empty() ? ".png" : '.' + options.format;
   const std::optional<ImageFormat> asked = format_named_by("photo" + extension);
   const std::optional<ImageFormat> format = is_named ? format_named_by(out) : asked;
-  if (out.empty()) throw UsageError("--out is empty");
-  if (!format) throw UsageError("outputs are PNG, WebP or JPEG, so --out cannot be " + out.string());
-  if (!options.format.empty() && format != asked) throw UsageError("--format contradicts the name " + out.string());
+  if (out.empty()) fail<UsageError>("--out is empty");
+  if (!format) fail<UsageError>("outputs are PNG, WebP or JPEG, so --out cannot be {}", out.string());
+  if (!options.format.empty() && format != asked) fail<UsageError>("--format contradicts the name {}", out.string());
   if (format == ImageFormat::kJpeg && wants_cut_outs() && options.background.empty()) {
-    throw UsageError("a JPEG cannot hold transparency: use PNG or WebP, or give --background");
+    fail<UsageError>("a JPEG cannot hold transparency: use PNG or WebP, or give --background");
   }
-  if (is_piped && isatty(STDOUT_FILENO) != 0) throw UsageError("--out - would write a picture to the terminal");
-  if ((is_named || is_piped) && !options.features.empty()) throw UsageError("--features needs a folder as --out");
+  if (is_piped && isatty(STDOUT_FILENO) != 0) fail<UsageError>("--out - would write a picture to the terminal");
+  if ((is_named || is_piped) && !options.features.empty()) fail<UsageError>("--features needs a folder as --out");
   if (!is_named && !is_piped) destination_.extension = extension;
   format_ = *format;
   encode_image(Image(1, 1, 3), format_);  // A build that lacks the format says so once, before any work.
@@ -73,7 +73,7 @@ void PredictionJob::read_background(const std::string& colour_or_path) try {
   cut_.background = parse_colour(colour_or_path);
   recipe_ = checksum(colour_or_path);
 } catch (const Error& error) {
-  if (!fs::exists(colour_or_path)) throw UsageError(error.what() + std::string(", or the path of a picture"));
+  if (!fs::exists(colour_or_path)) fail<UsageError>("{}, or the path of a picture", error.what());
   destination_.background = colour_or_path;
   cut_.background = read_image(colour_or_path);
   recipe_ = file_checksum(colour_or_path);

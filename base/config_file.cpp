@@ -18,7 +18,7 @@ std::string text_of(const toml::node& node, const std::string& key) {
   if (node.is_integer()) return std::to_string(node.as_integer()->get());
   if (node.is_floating_point()) return fmt::format("{}", node.as_floating_point()->get());
   if (node.is_boolean()) return node.as_boolean()->get() ? "true" : "false";
-  throw UsageError(fmt::format("{} must be text, a number, true or false", key));
+  fail<UsageError>("{} must be text, a number, true or false", key);
 }
 
 ConfigTable convert(const toml::table& table) {
@@ -26,7 +26,7 @@ ConfigTable convert(const toml::table& table) {
   for (const auto& [spelling, node] : table) {
     std::string key(spelling.str());
     std::replace(key.begin(), key.end(), '_', '-');
-    if (converted.values.contains(key)) throw UsageError(fmt::format("{} is given twice", key));
+    if (converted.values.contains(key)) fail<UsageError>("{} is given twice", key);
     if (node.is_table()) {
       converted.tables[key].push_back(convert(*node.as_table()));
     } else if (node.is_array_of_tables()) {
@@ -69,10 +69,10 @@ ConfigTable read_config_table(const std::filesystem::path& path) {
   try {
     return convert(toml::parse(text));
   } catch (const toml::parse_error& error) {
-    throw UsageError(fmt::format("{}, line {}: not valid TOML in UTF-8: {}", path.string(), error.source().begin.line,
-                                 error.description()));
+    fail<UsageError>("{}, line {}: not valid TOML in UTF-8: {}", path.string(), error.source().begin.line,
+                     error.description());
   } catch (const UsageError& error) {
-    throw UsageError(fmt::format("{}: {}", path.string(), error.what()));
+    fail<UsageError>("{}: {}", path.string(), error.what());
   }
 }
 
@@ -90,7 +90,7 @@ Assignments checked_values(const ConfigTable& table, const Settings& settings, c
     }
     apply_assignments(settings, values);
   } catch (const Error& error) {
-    throw UsageError(fmt::format("{}: {}", path.string(), error.what()));
+    fail<UsageError>("{}: {}", path.string(), error.what());
   }
   return values;
 }

@@ -12,15 +12,10 @@ class Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-[[noreturn]] void fail_formatted(fmt::string_view format, fmt::format_args args);
-
-template <typename... Args>
+// Throws an Error, or the kind of Error that is named, as in `fail<UsageError>(...)`.
+template <typename Thrown = Error, typename... Args>
 [[noreturn]] void fail(fmt::format_string<Args...> format, Args&&... args) {
-#if FMT_VERSION >= 100000
-  fail_formatted(format.get(), fmt::make_format_args(args...));
-#else
-  fail_formatted(format, fmt::make_format_args(args...));
-#endif
+  throw Thrown(fmt::format(format, std::forward<Args>(args)...));
 }
 
 // Lets fmt print a type that has a `to_string`.

@@ -11,7 +11,7 @@ namespace fovea {
 namespace {
 
 [[noreturn]] void refuse(const std::string& name, const std::string& allowed, const std::string& text) {
-  throw UsageError(fmt::format("{} must be {}, not '{}'", name, allowed, text));
+  fail<UsageError>("{} must be {}, not '{}'", name, allowed, text);
 }
 
 // All of `text` must be the number.
@@ -22,14 +22,14 @@ std::errc read_number(const std::string& text, auto& number) {
 
 template <typename T>
 void parse(const std::string& name, const std::vector<std::string>& texts, T& value) {
-  if (texts.size() != 1) throw UsageError(fmt::format("{} takes one value, not {}", name, texts.size()));
+  if (texts.size() != 1) fail<UsageError>("{} takes one value, not {}", name, texts.size());
   const std::string& text = texts[0];
   if constexpr (std::is_same_v<T, bool>) {
     if (text != "true" && text != "false") refuse(name, "true or false", text);
     value = text == "true";
   } else if constexpr (std::is_arithmetic_v<T>) {
     const std::errc error = read_number(text, value);
-    if (error == std::errc::result_out_of_range) throw UsageError(fmt::format("{} is out of range: {}", name, text));
+    if (error == std::errc::result_out_of_range) fail<UsageError>("{} is out of range: {}", name, text);
     if (error != std::errc()) refuse(name, std::is_integral_v<T> ? "a whole number" : "a number", text);
   } else if constexpr (std::is_same_v<T, NumberOrPath>) {
     double number = 0;
@@ -62,8 +62,8 @@ std::vector<std::string> texts_of(const Setting& setting) {
 void check_range(const Setting& setting, double number) {
   if (number >= setting.min && number <= setting.max) return;
   const bool bounded = setting.max < std::numeric_limits<double>::max();
-  throw UsageError(fmt::format("{} must be {} or more{}, not {}", setting.name, setting.min,
-                               bounded ? fmt::format(" and at most {}", setting.max) : "", setting.text()));
+  fail<UsageError>("{} must be {} or more{}, not {}", setting.name, setting.min,
+                   bounded ? fmt::format(" and at most {}", setting.max) : "", setting.text());
 }
 
 void check_choice(const Setting& setting, const std::string& text) {
@@ -118,7 +118,7 @@ void apply_assignments(const Settings& settings, const Assignments& assignments)
     const auto setting = std::find_if(settings.begin(), settings.end(),
                                       [&](const Setting& known) { return known.name == assignment.first; });
     if (setting == settings.end()) {
-      throw UsageError(fmt::format("unknown setting '{}'; --help lists the known ones", assignment.first));
+      fail<UsageError>("unknown setting '{}'; --help lists the known ones", assignment.first);
     }
     std::visit([&](auto* value) { parse(setting->name, assignment.second, *value); }, setting->value);
     check_value(*setting);

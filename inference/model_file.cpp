@@ -109,7 +109,7 @@ Safetensors read_weights(const std::filesystem::path& path, const std::filesyste
   Safetensors file = read_model_file(path);
   if (is_compact(file)) return with_backbone(std::move(file), backbone_file, console);
   if (!backbone_file.empty()) {
-    throw UsageError(file.source + " holds its own backbone, so it takes no --backbone-weights");
+    fail<UsageError>("{} holds its own backbone, so it takes no --backbone-weights", file.source);
   }
   return file;
 }

@@ -253,7 +253,7 @@ const Measure& find_measure(std::string key) {
     if (measure.key == key) return measure;
     keys += fmt::format(" {}", measure.key);
   }
-  throw UsageError(fmt::format("unknown measure '{}'; the measures are{}", key, keys));
+  fail<UsageError>("unknown measure '{}'; the measures are{}", key, keys);
 }
 
 }  // namespace fovea

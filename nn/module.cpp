@@ -108,7 +108,7 @@ Tensor Module::run(const std::function<Tensor()>& body) const {
   } catch (const Error& error) {
     // Errors of a derived type keep it. So only the innermost module is named.
     if (path().empty() || typeid(error) != typeid(Error)) throw;
-    throw ModuleError(fmt::format("in the module \"{}\": {}", path(), error.what()));
+    fail<ModuleError>("in the module \"{}\": {}", path(), error.what());
   }
   if (ForwardPass* pass = ForwardPass::current()) pass->note_output(path(), output);
   return output;

@@ -84,7 +84,7 @@ Device choose_device(std::string_view name, std::optional<int> own_gpu) {
   }
   std::optional<int> index = name.starts_with("cuda:") ? parse_integer<int>(name.substr(5)) : std::nullopt;
   if (name == "cuda") index = own_gpu.value_or(0);
-  if (!index) throw UsageError(fmt::format("'{}' is no device: use auto, cpu, cuda or cuda:N", name));
+  if (!index) fail<UsageError>("'{}' is no device: use auto, cpu, cuda or cuda:N", name);
   backend_for(Device::cuda(*index)).check_usable();
   return Device::cuda(*index);
 }

@@ -35,7 +35,7 @@ void load_initial_weights(const Run& run) {
   }
   const bool has_backbone = backbone || (is_listed && options.model.config.has_backbone());
   if (options.backbone_weights.empty() && !has_backbone) return;
-  if (!backbone) throw UsageError("this network cannot take backbone weights, since it does not override `backbone()`");
+  if (!backbone) fail<UsageError>("this network cannot take backbone weights, since it does not override `backbone()`");
   std::filesystem::path file;
   try {
     if (options.backbone_weights.empty()) fail("no pretrained weights are known for this network's backbone");
@@ -53,11 +53,11 @@ DataSet scan_training_sets(const TrainOptions& options) {
   std::set<std::filesystem::path> seen;
   for (const std::filesystem::path& folder : options.data) {
     if (!seen.insert(std::filesystem::weakly_canonical(folder / "")).second)
-      throw UsageError(fmt::format("--data names {} twice", folder.string()));
+      fail<UsageError>("--data names {} twice", folder.string());
   }
   const std::filesystem::path& held_out = options.recipe.validation.path;
   if (!held_out.empty() && seen.contains(std::filesystem::weakly_canonical(held_out / ""))) {
-    throw UsageError("--validation names a training set; give a share such as 0.1 to hold some of its pairs out");
+    fail<UsageError>("--validation names a training set; give a share such as 0.1 to hold some of its pairs out");
   }
   DataSet all;
   for (const DataSet& set : scan_data_sets(options.data, options.layout)) {
@@ -183,8 +183,8 @@ TrainResult score_finished_run(const Run& run, const Metadata& identity, RunScor
 TrainResult train_network(TrainOptions options, const NetworkMaker& make) {
   check_values(options.recipe.settings());
   if (options.data.empty() && !options.layout.images.empty() && !options.layout.masks.empty()) options.data = ".";
-  if (options.data.empty() || options.out.empty()) throw UsageError("give --data and --out");
-  if (options.epochs <= 0 && options.steps <= 0) throw UsageError("give --epochs or --steps above 0");
+  if (options.data.empty() || options.out.empty()) fail<UsageError>("give --data and --out");
+  if (options.epochs <= 0 && options.steps <= 0) fail<UsageError>("give --epochs or --steps above 0");
   const Job& job = Job::current();
   Run run{std::move(options)};
   run.console.quiet = run.options.quiet || !job.leads();
@@ -206,8 +206,7 @@ TrainResult train_network(TrainOptions options, const NetworkMaker& make) {
   read_data(run, std::move(training));
   Sampler sampler(run.data->count(), run.options.recipe);
   if (job.size() > sampler.batch()) {
-    throw UsageError(
-        fmt::format("{} ranks are more than the {} of a batch", job.size(), counted(sampler.batch(), "sample")));
+    fail<UsageError>("{} ranks are more than the {} of a batch", job.size(), counted(sampler.batch(), "sample"));
   }
   plan_steps(run, sampler);
   Recipe recipe = run.options.recipe;
@@ -281,7 +280,7 @@ TrainResult train(const TrainOptions& options) {
 TrainResult train(const TrainOptions& options, const NetworkMaker& make) {
   TrainOptions settled = options;
   settled.model = {{.model = kCustomModel}, options.model.size};
-  if (settled.model.size < 1) throw UsageError("size must be 1 or more");
+  if (settled.model.size < 1) fail<UsageError>("size must be 1 or more");
   return train_network(settled, make);
 }
 

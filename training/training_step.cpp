@@ -20,7 +20,7 @@ static Optimizer make_optimizer(const Network& network, const Recipe& recipe) {
                       {.kind = kind, .weight_decay = recipe.weight_decay, .momentum = recipe.momentum});
   if (recipe.backbone_lr_scale != 1) {
     if (!network.backbone() || network.backbone()->parameters().empty()) {
-      throw UsageError("backbone-lr-scale needs a backbone that is trained, and this network has none");
+      fail<UsageError>("backbone-lr-scale needs a backbone that is trained, and this network has none");
     }
     optimizer.scale_rate(network.backbone()->path() + ".", recipe.backbone_lr_scale);
   }
