@@ -17,7 +17,6 @@
 namespace fovea {
 namespace {
 
-namespace fs = std::filesystem;
 using Names = std::vector<std::string>;
 
 struct EvalOptions {

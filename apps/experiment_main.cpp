@@ -15,8 +15,6 @@
 namespace fovea {
 namespace {
 
-namespace fs = std::filesystem;
-
 // A variant's finished runs.
 struct Outcome {
   fs::path first_run;

@@ -5,6 +5,7 @@
 #include "fovea/apps/command.h"
 #include "fovea/apps/mains.h"
 #include "fovea/apps/prediction_job.h"
+#include "fovea/base/file.h"
 #include "fovea/base/text.h"
 #include "fovea/data/augment.h"
 #include "fovea/metrics/report/feature_picture.h"
@@ -12,8 +13,6 @@
 
 namespace fovea {
 namespace {
-
-namespace fs = std::filesystem;
 
 using Progress = std::function<void(size_t done)>;
 

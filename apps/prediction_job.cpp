@@ -13,8 +13,6 @@
 namespace fovea {
 namespace {
 
-namespace fs = std::filesystem;
-
 // Stops just past the limit of an image file's size, which the decoder then reports.
 std::string read_standard_input() {
   std::string bytes;

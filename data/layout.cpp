@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <optional>
 
+#include "fovea/base/file.h"
 #include "fovea/base/text.h"
 
 namespace fovea {
 namespace {
 
-namespace fs = std::filesystem;
 using Names = std::vector<std::string>;
 
 // A usual name, alone or after a prefix as in DUTS-TR-Image.

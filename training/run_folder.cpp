@@ -5,8 +5,6 @@
 namespace fovea {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr const char* kCheckpointName = "resume.safetensors";
 constexpr const char* kModelName = "model.safetensors";
 constexpr const char* kBestName = "best.safetensors";

@@ -11,7 +11,6 @@
 namespace fovea {
 namespace {
 
-namespace fs = std::filesystem;
 using namespace codecs;
 using namespace std::string_view_literals;
 
