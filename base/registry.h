@@ -29,7 +29,7 @@ class Registry {
 
   // For an unknown name, the error lists the known ones.
   const Entry& at(const std::string& name) const {
-    if (contains(name)) return *std::ranges::find(entries_, name, &Entry::name);
+    if (const auto found = std::ranges::find(entries_, name, &Entry::name); found != entries_.end()) return *found;
     fail("unknown {} \"{}\"; choose from {}", kind_, name, names(", "));
   }
 

@@ -27,9 +27,10 @@ using HttpHeaders = std::map<std::string, std::string>;
 // The answer to an HTTP HEAD. A redirect is not followed, and its "location" is a whole URL.
 HttpHeaders ask_headers(const std::string& url, const HttpOptions& options);
 
+using Receiver = std::function<void(std::string_view piece)>;
+
 // Passes the `size` bytes of an HTTP GET to `receive`, which may throw, piece by piece. A download that breaks off
 // continues where it stopped, so `receive` gets each byte once.
-using Receiver = std::function<void(std::string_view piece)>;
 void download(const std::string& url, int64_t size, const HttpOptions& options, const Receiver& receive);
 
 }  // namespace fovea

@@ -1,7 +1,6 @@
 #include "fovea/io/hub.h"
 
 #include <sha2.h>
-#include <strings.h>
 
 #include <algorithm>
 #include <array>
@@ -10,6 +9,7 @@
 #include <utility>
 
 #include "fovea/base/disk_cache.h"
+#include "fovea/base/text.h"
 
 // A repository's folder in the cache holds blobs/SHA256, the link snapshots/COMMIT/FILE to it, and the commit's name
 // in refs/main. They are written in that order, so whatever can be reached is whole.
@@ -97,9 +97,8 @@ HubOptions HubOptions::from_environment(Console console) {
   std::string cache = environment("HF_HUB_CACHE", environment("HF_HOME", user_cache_folder() / "huggingface") + "/hub");
   if (cache.starts_with("~/")) cache.replace(0, 1, environment("HOME", "."));
   options.cache = cache;
-  for (const char* yes : {"1", "on", "yes", "true"}) {
-    options.offline |= strcasecmp(environment("HF_HUB_OFFLINE").c_str(), yes) == 0;
-  }
+  const std::string offline = lower_case(environment("HF_HUB_OFFLINE"));
+  options.offline = offline == "1" || offline == "on" || offline == "yes" || offline == "true";
   return options;
 }
 

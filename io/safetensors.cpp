@@ -144,7 +144,14 @@ void check_tiling(const StoredTensors& tensors, std::string_view data) {
   }
 }
 
-Safetensors parse(std::string_view bytes, const std::string& source) {
+}  // namespace
+
+StoredTensor StoredTensor::owning(std::string type, const Shape& shape, std::string bytes) {
+  const auto owner = std::make_shared<const std::string>(std::move(bytes));
+  return {std::move(type), shape, *owner, owner};
+}
+
+Safetensors parse_safetensors(std::string_view bytes, const std::string& source) try {
   if (bytes.size() <= kLengthBytes || bytes[kLengthBytes] != '{') fail_as_other_format(bytes, source);
   uint64_t length = 0;
   std::memcpy(&length, bytes.data(), kLengthBytes);
@@ -159,21 +166,8 @@ Safetensors parse(std::string_view bytes, const std::string& source) {
   for (const auto& [name, entry] : header.entries) file.tensors[name] = locate(name, entry, data);
   check_tiling(file.tensors, data);
   return file;
-}
-
-}  // namespace
-
-StoredTensor StoredTensor::owning(std::string type, const Shape& shape, std::string bytes) {
-  const auto owner = std::make_shared<const std::string>(std::move(bytes));
-  return {std::move(type), shape, *owner, owner};
-}
-
-Safetensors parse_safetensors(std::string_view bytes, const std::string& source) {
-  try {
-    return parse(bytes, source);
-  } catch (const Error& error) {
-    fail("cannot read {}: {}", source, error.what());
-  }
+} catch (const Error& error) {
+  fail("cannot read {}: {}", source, error.what());
 }
 
 Safetensors read_safetensors(const fs::path& path) {

@@ -23,12 +23,9 @@ Shape kernel_shape(int64_t outer, int64_t inner, const Conv2dOptions& options) {
   return {outer, options.kernel.height, options.kernel.width, inner / options.groups};
 }
 
-std::optional<int64_t> size_if(bool wanted, int64_t size) { return wanted ? std::optional(size) : std::nullopt; }
-
 }  // namespace
 
-WeightedLayer::WeightedLayer(const ModulePath& at, const Shape& weight_shape, std::optional<int64_t> bias_size,
-                             Init init, int groups)
+WeightedLayer::WeightedLayer(const ModulePath& at, const Shape& weight_shape, int64_t bias_size, Init init, int groups)
     : Layer(at) {
   for (const int64_t size : weight_shape) {
     if (size < 1) fail("layer \"{}\" would have a weight of shape {}", path(), weight_shape);
@@ -43,18 +40,18 @@ WeightedLayer::WeightedLayer(const ModulePath& at, const Shape& weight_shape, st
   const bool is_uniform = init == Init::pytorch;
   weight =
       parameter("weight", is_uniform ? uniform(weight_shape) : initial_random().normal(weight_shape, 0, deviation));
-  if (bias_size) bias = parameter("bias", is_uniform ? uniform({*bias_size}) : zeros({*bias_size}));
+  if (bias_size > 0) bias = parameter("bias", is_uniform ? uniform({bias_size}) : zeros({bias_size}));
 }
 
 Linear::Linear(const ModulePath& at, int64_t in, int64_t out, LinearOptions options)
-    : WeightedLayer(at, {out, in}, size_if(options.bias, out), options.init) {}
+    : WeightedLayer(at, {out, in}, options.bias ? out : 0, options.init) {}
 
 Conv2d::Conv2d(const ModulePath& at, int64_t in, int64_t out, Conv2dOptions options)
-    : WeightedLayer(at, kernel_shape(out, in, options), size_if(options.bias, out), options.init, options.groups),
+    : WeightedLayer(at, kernel_shape(out, in, options), options.bias ? out : 0, options.init, options.groups),
       options_(op_options(options)) {}
 
 ConvTranspose2d::ConvTranspose2d(const ModulePath& at, int64_t in, int64_t out, Conv2dOptions options)
-    : WeightedLayer(at, kernel_shape(in, out, options), size_if(options.bias, out), options.init, options.groups),
+    : WeightedLayer(at, kernel_shape(in, out, options), options.bias ? out : 0, options.init, options.groups),
       options_(op_options(options)) {}
 
 BatchNorm2d::BatchNorm2d(const ModulePath& at, int64_t channels, BatchNormOptions options)

@@ -24,8 +24,8 @@ class WeightedLayer : public Layer {
   Tensor weight, bias;
 
  protected:
-  WeightedLayer(const ModulePath& at, const Shape& weight_shape, std::optional<int64_t> bias_size, Init init,
-                int groups = 1);
+  // A `bias_size` of 0 gives no bias.
+  WeightedLayer(const ModulePath& at, const Shape& weight_shape, int64_t bias_size, Init init, int groups = 1);
 };
 
 struct LinearOptions {

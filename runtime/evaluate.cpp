@@ -18,12 +18,8 @@ struct ReusableProgram {
     Buffers& buffers = loaded.buffers();
     for (const auto& [buffer, operand] : bindings) buffers[buffer] = operands[operand];
     loaded.run();
-    release();
-  }
-
-  void release() {
-    loaded.buffers()[0] = nullptr;
-    for (const auto& binding : bindings) loaded.buffers()[binding.first] = nullptr;
+    buffers[0] = nullptr;
+    for (const auto& binding : bindings) buffers[binding.first] = nullptr;
   }
 };
 

@@ -108,17 +108,15 @@ class MpiJob final : public Job {
   mutable std::map<std::string, std::shared_ptr<Communicator>> communicators_;
 };
 
-#endif
+const Job* join(int ranks) { return new MpiJob(ranks); }
 
-const Job* join() {
-  const int ranks = launched_ranks();
-  if (ranks == 1) return new Job;
-#ifdef FOVEA_MPI
-  return new MpiJob(ranks);
 #else
+
+const Job* join(int ranks) {
   fail("{} ranks were started, but this build has no MPI: install libopenmpi-dev and build again", ranks);
-#endif
 }
+
+#endif
 
 }  // namespace
 
@@ -131,7 +129,8 @@ int launched_ranks() {
 }
 
 const Job& Job::current() {
-  static const Job* const job = join();  // Never destroyed, since that too would wait for the other ranks.
+  // Never destroyed, since that too would wait for the other ranks.
+  static const Job* const job = launched_ranks() == 1 ? new Job : join(launched_ranks());
   return *job;
 }
 

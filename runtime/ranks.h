@@ -22,8 +22,7 @@ class Job {
   int rank() const { return rank_; }
   int size() const { return size_; }
   bool leads() const { return rank_ == 0; }
-  // Among the ranks on this machine.
-  int local_rank() const { return local_rank_; }
+  // How many ranks are on this machine.
   int local_size() const { return local_size_; }
   // How many cores those ranks may use between them.
   int machine_cores() const { return machine_cores_; }

@@ -27,24 +27,22 @@ Backends& backends() {
   return *all;
 }
 
-std::unique_ptr<Backend> open_cuda_device([[maybe_unused]] int index) {
-#ifdef FOVEA_WITH_CUDA
-  if (cuda_device_count() == 0) fail("cuda:{} is not there: no NVIDIA GPU with a working driver was found", index);
-  return cuda::make_backend(index);
-#else
-  fail("cuda:{} is not there: this build has no CUDA; install the toolkit and cuDNN, and build again", index);
-#endif
-}
-
 }  // namespace
 
-int cuda_device_count() {
 #ifdef FOVEA_WITH_CUDA
-  return cuda::device_count();
-#else
-  return 0;
-#endif
+int cuda_device_count() { return cuda::device_count(); }
+
+static std::unique_ptr<Backend> open_cuda_device(int index) {
+  if (cuda_device_count() == 0) fail("cuda:{} is not there: no NVIDIA GPU with a working driver was found", index);
+  return cuda::make_backend(index);
 }
+#else
+int cuda_device_count() { return 0; }
+
+static std::unique_ptr<Backend> open_cuda_device(int index) {
+  fail("cuda:{} is not there: this build has no CUDA; install the toolkit and cuDNN, and build again", index);
+}
+#endif
 
 Backend& backend_for(Device device) {
   Backends& all = backends();
