@@ -16,33 +16,25 @@ namespace {
 
 using Progress = std::function<void(size_t done)>;
 
-// Draws what one module gives for a photo.
-class FeatureWriter {
- public:
-  FeatureWriter(const Predictor& predictor, const std::string& module)
-      : predictor_(predictor), program_([&predictor, module](const Tensors& inputs) {
-          const DeviceScope on(predictor.compute().device);
-          const ForwardPass pass;
-          predictor.network()(normalise(inputs[0], predictor.compute().dtype));
-          const Tensor features = pass.output_of(module);
-          if (features.rank() != 4) fail("{} gives {}, which is no feature map", module, features.shape());
-          return Tensors{features};
-        }) {
-    program_.program({predictor.input_spec(1)});
-  }
+// Gives what one module makes of a photo. It is compiled at once, so that a wrong name fails before any work.
+Compiled feature_program(const Predictor& predictor, const std::string& module) {
+  Compiled program([&predictor, module](const Tensors& inputs) {
+    const DeviceScope on(predictor.compute().device);
+    const ForwardPass pass;
+    predictor.network()(normalise(inputs[0], predictor.compute().dtype));
+    const Tensor features = pass.output_of(module);
+    if (features.rank() != 4) fail("{} gives {}, which is no feature map", module, features.shape());
+    return Tensors{features};
+  });
+  program.program({predictor.input_spec(1)});
+  return program;
+}
 
-  void write(const Image& rgb, const fs::path& mean_picture, const fs::path& channels_picture) {
-    const Image resized = resize(rgb, predictor_.size(), predictor_.size());
-    const Tensor features = program_.run({Tensor::from_bytes(resized.pixels.data(), predictor_.input_spec(1))})[0];
-    const std::vector<float> values = features.to_vector();
-    write_png(mean_picture, feature_picture(values, features.size(1), features.size(2), features.size(3)));
-    write_png(channels_picture, channel_grid(values, features.size(1), features.size(2), features.size(3)));
-  }
-
- private:
-  const Predictor& predictor_;
-  Compiled program_;
-};
+void draw_features(const Tensor& features, const PredictionFile& file) {
+  const std::vector<float> values = features.to_vector();
+  write_png(file.features[0], feature_picture(values, features.size(1), features.size(2), features.size(3)));
+  write_png(file.features[1], channel_grid(values, features.size(1), features.size(2), features.size(3)));
+}
 
 // A photo for each thread, from `first` on.
 std::vector<Photo> read_group(PredictionJob& job, size_t first) {
@@ -87,14 +79,14 @@ void predict_files(PredictionJob& job, const PredictOptions& options, const Assi
   Predictor predictor(model.network, model.spec.size, compute.dtype, options.batch);
   console.note("Predicting on " + to_string(compute));
 
-  std::optional<FeatureWriter> features;
-  if (!options.features.empty()) features.emplace(predictor, options.features);
+  std::optional<Compiled> features;
+  if (!options.features.empty()) features = feature_program(predictor, options.features);
   ProgressBar bar(console, job.size());
   const auto write_all = job.wants_cut_outs() ? write_cut_outs : write_maps;
   write_all(job, predictor, first_group.get(),
             [&](size_t done) { bar.update(done, fmt::format("{}/{}", done, job.size())); });
   for (size_t i = 0; features && i < job.size(); ++i) {
-    job.attempt(i, [&] { features->write(job.read(i).rgb, job.file(i).features[0], job.file(i).features[1]); });
+    job.attempt(i, [&] { draw_features(features->run({predictor.input_of(job.read(i).rgb)})[0], job.file(i)); });
   }
 }
 

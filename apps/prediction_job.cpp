@@ -41,7 +41,8 @@ PredictionJob::PredictionJob(const PredictOptions& options, const Assignments& m
   const fs::path model = locate_model(options.weights);
   std::string flags = fmt::format("{} {} {}", options.crop, options.margin, options.compute.precision);
   for (const auto& [name, values] : model_flags) flags += name + values.at(0);
-  recipe_ = checksum(flags, checksum(MappedFile(model).bytes(), recipe_));
+  recipe_ = checksum(options.weights == kReadyModel ? ready_model_bytes() : MappedFile(model).bytes(), recipe_);
+  recipe_ = checksum(flags, recipe_);
   if (options.features.empty() && options.out != kStandardStream) {
     up_to_date_ = std::erase_if(files_, [&](const PredictionFile& file) { return is_up_to_date(file, model); });
   }

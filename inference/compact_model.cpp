@@ -46,7 +46,7 @@ void save_compact_model(const fs::path& path, const Model& model, const std::str
   const std::string& usual_id = model.spec.config.backbone_info().hub_id;
   const std::string source = backbone_weights.empty() ? usual_id : backbone_weights;
   if (source.empty()) fail("give --backbone-weights the file that the backbone came from");
-  const fs::path pretrained = locate_backbone(source, console);
+  const fs::path pretrained = locate_weights(source, HubOptions::from_environment(console));
   if (!same_backbone(model, read_safetensors(pretrained))) {
     fail("the model's backbone differs from {}; give --backbone-weights the weights that it was trained with", source);
   }

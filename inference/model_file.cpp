@@ -3,7 +3,6 @@
 #include "fovea/base/text.h"
 #include "fovea/compiler/backend.h"
 #include "fovea/inference/compact_model.h"
-#include "fovea/io/hub.h"
 
 namespace fovea {
 
@@ -101,7 +100,8 @@ std::filesystem::path locate_model(const std::filesystem::path& path) {
 }
 
 Safetensors read_model_file(const std::filesystem::path& path) {
-  return path == kReadyModel ? ready_model_file() : read_safetensors(locate_model(path));
+  if (path == kReadyModel) return parse_safetensors(ready_model_bytes(), "the default model");
+  return read_safetensors(locate_model(path));
 }
 
 Safetensors read_weights(const std::filesystem::path& path, const std::filesystem::path& backbone_file,
@@ -112,10 +112,6 @@ Safetensors read_weights(const std::filesystem::path& path, const std::filesyste
     fail<UsageError>("{} holds its own backbone, so it takes no --backbone-weights", file.source);
   }
   return file;
-}
-
-std::filesystem::path locate_backbone(const std::string& file_or_hub_id, const Console& console) {
-  return locate_weights(file_or_hub_id, HubOptions::from_environment(console));
 }
 
 Settings LoadFlags::settings() {

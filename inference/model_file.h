@@ -20,7 +20,7 @@ constexpr const char* kCustomModel = "custom";
 
 // What --weights, --init and `load_model` call the model that comes with Fovea. docs/model-card.md describes it.
 constexpr const char* kReadyModel = "default";
-Safetensors ready_model_file();
+std::string_view ready_model_bytes();
 
 // What the model flags say.
 struct ModelSpec {
@@ -61,9 +61,6 @@ Safetensors read_model_file(const std::filesystem::path& path);
 // file holds its own backbone, so giving one is an error.
 Safetensors read_weights(const std::filesystem::path& path, const std::filesystem::path& backbone_file = {},
                          const Console& console = {});
-
-// The file itself, or the hub's copy, downloaded if need be.
-std::filesystem::path locate_backbone(const std::string& file_or_hub_id, const Console& console);
 
 // `flags` are those of `LoadFlags`. A file saved from PyTorch needs the model flags; with any other they may only
 // change the size.

@@ -52,13 +52,13 @@ Predictor::Predictor(std::shared_ptr<const Network> network, int size, DType dty
         return Tensors{(*network)(normalise(inputs[0], compute.dtype))[0]};
       }) {}
 
-std::vector<float> Predictor::logits_of(const Image& square) {
-  return program_.run({Tensor::from_bytes(square.pixels.data(), input_spec(1))})[0].to_vector();
+Tensor Predictor::input_of(const Image& photo) const {
+  return Tensor::from_bytes(to_rgb(resize(photo, size_, size_)).pixels.data(), input_spec(1));
 }
 
 Image Predictor::operator()(const Image& photo) {
   if (photo.empty()) fail("cannot predict the map of an empty image");
-  return saliency_map(logits_of(to_rgb(resize(photo, size_, size_))), size_, photo.width, photo.height);
+  return saliency_map(logits_of(photo), size_, photo.width, photo.height);
 }
 
 ObjectView Predictor::view_object(const Image& rgb) {

@@ -39,6 +39,9 @@ class Predictor {
   // From uint8 [N, size, size, 3] to the final logits, float32 [N, size, size, 1].
   Compiled& program() { return program_; }
   TensorSpec input_spec(int batch) const { return {{batch, size_, size_, 3}, DType::uint8, compute_.device}; }
+  // A photo as a batch of one for that program, and the logits that it gives.
+  Tensor input_of(const Image& photo) const;
+  std::vector<float> logits_of(const Image& photo) { return program_.run({input_of(photo)})[0].to_vector(); }
 
   const Network& network() const { return *network_; }
   const Compute& compute() const { return compute_; }
@@ -48,8 +51,6 @@ class Predictor {
  private:
   Predictor(const std::filesystem::path& weights, const Compute& compute);
   Predictor(const Model& model, DType dtype) : Predictor(model.network, model.spec.size, dtype) {}
-
-  std::vector<float> logits_of(const Image& square);
 
   std::shared_ptr<const Network> network_;
   int size_;

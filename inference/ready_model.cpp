@@ -11,8 +11,6 @@ extern "C" __attribute__((visibility("hidden"))) const char fovea_ready_model_be
 
 namespace fovea {
 
-Safetensors ready_model_file() {
-  return parse_safetensors({fovea_ready_model_begin, fovea_ready_model_end}, "the default model");
-}
+std::string_view ready_model_bytes() { return {fovea_ready_model_begin, fovea_ready_model_end}; }
 
 }  // namespace fovea

@@ -29,9 +29,7 @@ Evaluation score(Predictor& predictor, const std::string& method, const DataSet&
 
 bool can_predict(Predictor& predictor, std::span<const Image> photos) {
   const auto has_finite_logits = [&](const Image& rgb) {
-    const Tensor input = Tensor::from_bytes(rgb.pixels.data(), predictor.input_spec(1));
-    const std::vector<float> logits = predictor.program().run({input})[0].to_vector();
-    return std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); });
+    return std::ranges::all_of(predictor.logits_of(rgb), [](float logit) { return std::isfinite(logit); });
   };
   return has_finite_logits(test_picture(predictor.size())) && std::ranges::all_of(photos, has_finite_logits);
 }

@@ -11,9 +11,9 @@ namespace fovea {
 Evaluation score(Predictor& predictor, const std::string& method, const DataSet& set,
                  const std::function<void(size_t done)>& progress = {});
 
-// The rule for saving or exporting a model: its output must be finite, on a test picture and on any RGB `photos` of the
-// predictor's size. A finite training loss does not show that. In training, batch norm divides by each batch's own
-// statistics, which hides weights that have grown until they overflow in inference.
+// The rule for saving or exporting a model: its output must be finite, on a test picture and on any `photos`. A finite
+// training loss does not show that. In training, batch norm divides by each batch's own statistics, which hides weights
+// that have grown until they overflow in inference.
 bool can_predict(Predictor& predictor, std::span<const Image> photos = {});
 
 }  // namespace fovea

@@ -7,6 +7,7 @@
 #include "fovea/base/stop_request.h"
 #include "fovea/base/text.h"
 #include "fovea/compiler/assign.h"
+#include "fovea/io/hub.h"
 #include "fovea/metrics/results.h"
 #include "fovea/runtime/runtime.h"
 #include "fovea/training/identity.h"
@@ -39,7 +40,7 @@ void load_initial_weights(const Run& run) {
   fs::path file;
   try {
     if (options.backbone_weights.empty()) fail("no pretrained weights are known for this network's backbone");
-    file = locate_backbone(options.backbone_weights, run.console);
+    file = locate_weights(options.backbone_weights, HubOptions::from_environment(run.console));
   } catch (const Error& error) {
     fail("{}\n  Give --backbone-weights a safetensors file of pretrained weights, or 'none' to start from random ones",
          error.what());
