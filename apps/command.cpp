@@ -72,9 +72,9 @@ int run_command(int argc, char** argv, const Command& command, const std::functi
     const bool has_own_quiet = app.get_option_no_throw("--quiet") != nullptr;
     if (!has_own_quiet) add_flag(app, command, common[0], flags);
     app.parse(argc, argv);
-    const Assignments given = take_assignments(common, flags);
-    apply_assignments(common, given);
-    return body(has_own_quiet ? overlay(flags, given) : flags);
+    Assignments others = flags;
+    consume_assignments(common, others);
+    return body(has_own_quiet ? flags : others);
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {

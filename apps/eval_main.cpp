@@ -186,7 +186,7 @@ int eval_main(int argc, char** argv) {
   fovea-eval --maps maps/DSS maps/BASNet --weights Ours=runs/pasnet --data ECSSD SOD --measures max_f sm mae --out table)",
       options.settings() + model.settings()};
   return run_command(argc, argv, command, [&](Assignments flags) {
-    apply_assignments(options.settings(), take_assignments(options.settings(), flags));
+    consume_assignments(options.settings(), flags);
     if (options.weights.empty() && options.maps.empty()) fail<UsageError>("give --weights or --maps");
     if (options.data.empty() && !options.weights.empty()) fail<UsageError>("--weights needs --data");
     if (options.data.empty() && options.layout.masks.empty()) fail<UsageError>("--maps needs --masks or --data");

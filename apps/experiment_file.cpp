@@ -71,8 +71,7 @@ Experiment read_experiment(const fs::path& file, const std::string& only, Assign
     Variant variant{name[0]};
     for (const ConfigTable& sets : take(table.tables, "published")) read_published(sets, variant);
     bool is_fallback = false;
-    const Settings own_settings{{"fallback", &is_fallback}};
-    apply_assignments(own_settings, take_assignments(own_settings, table.values));
+    consume_assignments({{"fallback", &is_fallback}}, table.values);
     const Assignments own = checked_values(table, scratch.settings(), file);
     if (is_fallback && !variants.empty() && picked(variants.back())) {
       variants.back().fallback = variant.name;

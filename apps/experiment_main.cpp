@@ -172,7 +172,7 @@ int experiment_main(int argc, char** argv) {
       {"file"},
       "file"};
   return run_command(argc, argv, command, [&](Assignments flags) {
-    apply_assignments(own, take_assignments(own, flags));
+    consume_assignments(own, flags);
     run_experiment(read_experiment(file, only, flags), file.stem(), seeds);
     return 0;
   });

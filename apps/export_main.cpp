@@ -32,7 +32,7 @@ int export_main(int argc, char** argv) {
       files + load.settings(),
       {"out"}};
   return run_command(argc, argv, command, [&](Assignments flags) {
-    apply_assignments(files, take_assignments(files, flags));
+    consume_assignments(files, flags);
     const bool compact = out.extension() == ".safetensors";
     if (!compact && out.extension() != ".onnx") {
       fail<UsageError>("--out must end in .onnx or .safetensors, so that it never replaces other work");

@@ -92,23 +92,6 @@ void predict_files(PredictionJob& job, const PredictOptions& options, const Assi
 
 }  // namespace
 
-Settings PredictOptions::settings() {
-  const Settings own = {
-      {"weights", &weights, "FILE", "A model.safetensors, a run's folder, or the model that comes with Fovea"},
-      {"inputs", &inputs, "IMAGE_OR_DIR", "Photos, folders of photos, or - for standard input"},
-      {"out", &out, "DIR_OR_FILE", "A folder; or for one photo a .png, .webp or .jpg file, or - for standard output"},
-      {"format", &format, "png|webp|jpg|jpeg", "Of the outputs in a folder or on standard output (default png)"},
-      {"cutout", &cutout, "", "Write the photo without its background, in place of the map"},
-      {"background", &background, "COLOUR_OR_IMAGE",
-       "Lay the cut-out over a picture, or a colour: white, #rrggbb, r,g,b"},
-      {"crop", &crop, "", "Crop the cut-out to its object"},
-      {"margin", &margin, "SHARE", "What --crop leaves on each side, as a share of the object's longer side"},
-      {"features", &features, "MODULE", "Also draw this module's feature maps, in DIR/MODULE/{mean,channels}/"},
-      {"batch", &batch, "N", "Maps in one run of the network; 0 for what suits the device", 0, 1 << 12},
-  };
-  return own + compute.settings();
-}
-
 int predict_main(int argc, char** argv) {
   PredictOptions options;
   LoadFlags model;
@@ -124,7 +107,7 @@ int predict_main(int argc, char** argv) {
                         {"inputs", "out"},
                         "inputs"};
   return run_command(argc, argv, command, [&](Assignments flags) {
-    apply_assignments(options.settings(), take_assignments(options.settings(), flags));
+    consume_assignments(options.settings(), flags);
     PredictionJob job(options, flags);
     predict_files(job, options, flags);
     if (options.out != kStandardStream) {

@@ -26,8 +26,8 @@ std::string read_standard_input() {
 }  // namespace
 
 PredictionJob::PredictionJob(const PredictOptions& options, const Assignments& model_flags)
-    : cut_{.crop = options.crop, .margin = options.margin},
-      destination_{options.out, {}, options.cutout || options.crop || !options.background.empty(), options.features} {
+    : cut_(options.cut),
+      destination_{options.out, {}, options.cutout || cut_.crop || !options.background.empty(), options.features} {
   choose_format(options);
   if (!options.background.empty()) read_background(options.background);
   PredictionFiles listed = list_predictions(options.inputs, destination_);
@@ -39,7 +39,7 @@ PredictionJob::PredictionJob(const PredictOptions& options, const Assignments& m
   if (std::count(options.inputs.begin(), options.inputs.end(), kStandardStream) > 0) piped_ = read_standard_input();
 
   const fs::path model = locate_model(options.weights);
-  std::string flags = fmt::format("{} {} {}", options.crop, options.margin, options.compute.precision);
+  std::string flags = fmt::format("{} {} {}", cut_.crop, cut_.margin, options.compute.precision);
   for (const auto& [name, values] : model_flags) flags += name + values.at(0);
   recipe_ = checksum(options.weights == kReadyModel ? ready_model_bytes() : MappedFile(model).bytes(), recipe_);
   recipe_ = checksum(flags, recipe_);

@@ -12,13 +12,27 @@ struct PredictOptions {
   std::string format;  // empty for PNG, or for the format that `out` names
   bool cutout = false;
   std::string background;  // a colour or a picture's path; it implies `cutout`
-  bool crop = false;       // it implies `cutout`
-  double margin = CutOutOptions().margin;
-  std::string features;  // a module's path
+  CutOutOptions cut;       // without the background; its `crop` implies `cutout`
+  std::string features;    // a module's path
   int batch = 0;
   ComputeOptions compute;
 
-  Settings settings();
+  Settings settings() {
+    const Settings own = {
+        {"weights", &weights, "FILE", "A model.safetensors, a run's folder, or the model that comes with Fovea"},
+        {"inputs", &inputs, "IMAGE_OR_DIR", "Photos, folders of photos, or - for standard input"},
+        {"out", &out, "DIR_OR_FILE", "A folder; or for one photo a .png, .webp or .jpg file, or - for standard output"},
+        {"format", &format, "png|webp|jpg|jpeg", "Of the outputs in a folder or on standard output (default png)"},
+        {"cutout", &cutout, "", "Write the photo without its background, in place of the map"},
+        {"background", &background, "COLOUR_OR_IMAGE",
+         "Lay the cut-out over a picture, or a colour: white, #rrggbb, r,g,b"},
+        {"crop", &cut.crop, "", "Crop the cut-out to its object"},
+        {"margin", &cut.margin, "SHARE", "What --crop leaves on each side, as a share of the object's longer side"},
+        {"features", &features, "MODULE", "Also draw this module's feature maps, in DIR/MODULE/{mean,channels}/"},
+        {"batch", &batch, "N", "Maps in one run of the network; 0 for what suits the device", 0, 1 << 12},
+    };
+    return own + compute.settings();
+  }
 };
 
 // The photos of one fovea-predict command: which are still to do, and how each is read and written. Several threads

@@ -22,7 +22,7 @@ int train_main(int argc, char** argv) {
   mpirun -n 4 fovea-train --model pasnet --data DUTS-TR --batch 24 --out runs/four)",
                         own + defaults.settings()};
   return run_command(argc, argv, command, [&](Assignments flags) {
-    apply_assignments(own, take_assignments(own, flags));
+    consume_assignments(own, flags);
     if (!config.empty()) {
       Assignments in_file = checked_values(read_config_table(config), defaults.settings(), config);
       // Either flag overrides both of the file's ways to say where the weights start. But for a compact model,

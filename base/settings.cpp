@@ -83,6 +83,11 @@ void check_value(const Setting& setting) {
       setting.value);
 }
 
+void assign(const Setting& setting, const std::vector<std::string>& texts) {
+  std::visit([&](auto* value) { parse(setting.name, texts, *value); }, setting.value);
+  check_value(setting);
+}
+
 }  // namespace
 
 std::string Setting::text() const { return fmt::format("{}", fmt::join(texts_of(*this), ", ")); }
@@ -107,21 +112,17 @@ Assignments stored_assignments(const Settings& defaults, const std::map<std::str
   return assignments;
 }
 
-Assignments take_assignments(const Settings& settings, Assignments& assignments) {
-  Assignments taken;
-  for (const Setting& setting : settings) taken.insert(assignments.extract(setting.name));
-  return taken;
+void apply_assignments(const Settings& settings, const Assignments& assignments) {
+  for (const auto& [name, texts] : assignments) {
+    const auto setting = std::ranges::find(settings, name, &Setting::name);
+    if (setting == settings.end()) fail<UsageError>("unknown setting '{}'; --help lists the known ones", name);
+    assign(*setting, texts);
+  }
 }
 
-void apply_assignments(const Settings& settings, const Assignments& assignments) {
-  for (const auto& assignment : assignments) {
-    const auto setting = std::find_if(settings.begin(), settings.end(),
-                                      [&](const Setting& known) { return known.name == assignment.first; });
-    if (setting == settings.end()) {
-      fail<UsageError>("unknown setting '{}'; --help lists the known ones", assignment.first);
-    }
-    std::visit([&](auto* value) { parse(setting->name, assignment.second, *value); }, setting->value);
-    check_value(*setting);
+void consume_assignments(const Settings& settings, Assignments& assignments) {
+  for (const Setting& setting : settings) {
+    if (const auto given = assignments.extract(setting.name)) assign(setting, given.mapped());
   }
 }
 

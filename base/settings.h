@@ -77,11 +77,10 @@ Assignments assignments_of(const Settings& settings);
 // `defaults` must hold their default values.
 Assignments stored_assignments(const Settings& defaults, const std::map<std::string, std::string>& stored);
 
-// Removes from `assignments` those that `settings` has, and returns them.
-Assignments take_assignments(const Settings& settings, Assignments& assignments);
-
-// Both throw a UsageError that names the setting.
+// These throw a UsageError that names the setting.
 void apply_assignments(const Settings& settings, const Assignments& assignments);
+// Applies and removes those of the assignments that `settings` has.
+void consume_assignments(const Settings& settings, Assignments& assignments);
 void check_values(const Settings& settings);
 
 // An environment variable. One that is set to nothing counts as unset.

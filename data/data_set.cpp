@@ -136,11 +136,11 @@ std::string fingerprint(const DataSet& set) {
   return fmt::format("{} pairs, names {:08x}, files {:08x}", set.pairs.size(), names, checksum(files));
 }
 
-void check_data_set(DataSet& set, int threads, const PairVisitor& visit) {
+void check_data_set(DataSet& set, const PairVisitor& visit) {
   std::vector<Lines> errors(set.pairs.size());
   Lines odd_sizes(set.pairs.size());
   std::atomic<size_t> empty_masks = 0;
-  for_each_task(set.pairs.size(), threads, [&](size_t i) {
+  for_each_task(set.pairs.size(), 0, [&](size_t i) {
     const Pair& pair = set.pairs[i];
     const Image rgb = try_read([&] { return to_rgb(read_image(pair.image)); }, errors[i]);
     const Image mask = try_read([&] { return read_mask(pair); }, errors[i]);

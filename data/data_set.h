@@ -68,6 +68,6 @@ using PairVisitor = std::function<void(size_t index, const Image& rgb, const Ima
 
 // Reads every file, and fails with all the problems and doubts together. Odd sizes and empty masks are added to
 // `notes`.
-void check_data_set(DataSet& set, int threads = 0, const PairVisitor& visit = {});
+void check_data_set(DataSet& set, const PairVisitor& visit = {});
 
 }  // namespace fovea

@@ -10,7 +10,7 @@ TrainingData::TrainingData(DataSet set, const TrainingDataOptions& options)
     : set_(std::move(set)), options_(options), checksums_(set_.pairs.size()) {
   // Not zeroed: one thread would take about as long over that as sixteen take to decode the set.
   if (count() * pair_bytes() <= options_.cache_bytes) cache_.reset(new uint8_t[count() * pair_bytes()]);
-  check_data_set(set_, options_.threads, [&](size_t i, const Image& rgb, const Image& mask) {
+  check_data_set(set_, [&](size_t i, const Image& rgb, const Image& mask) {
     const Image planes = planes_of(rgb, mask);
     checksums_[i] = checksum(planes.pixels);
     if (cache_) std::ranges::copy(planes.pixels, &cache_[i * pair_bytes()]);
@@ -48,7 +48,7 @@ Image TrainingData::planes_of(const Image& rgb, const Image& mask) const {
 
 std::vector<uint8_t> TrainingData::decode(std::span<const int64_t> indices) const {
   std::vector<uint8_t> bytes(indices.size() * pair_bytes());
-  for_each_task(indices.size(), options_.threads, [&](size_t i) {
+  for_each_task(indices.size(), 0, [&](size_t i) {
     const Pair& pair = set_.pairs[checked(indices[i])];
     const Image planes = planes_of(to_rgb(read_image(pair.image)), read_mask(pair));
     if (checksum(planes.pixels) != checksums_[indices[i]])

@@ -16,7 +16,6 @@ namespace fovea {
 struct TrainingDataOptions {
   int size = 256;
   int64_t cache_bytes = int64_t{4} << 30;  // A set that needs more is streamed from its files.
-  int threads = 0;                         // 0: thread_count().
 };
 
 // A data set at the training size. Each pair is [size, size, 4] bytes: red, green, blue and mask. The bytes are the

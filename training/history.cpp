@@ -91,13 +91,10 @@ Metadata History::metadata() const {
 History History::take_from(Safetensors& file) {
   History history{take_values<float>(file, "history.loss", "F32", 1), take_values<float>(file, "history.lr", "F32", 1)};
   if (history.losses.size() != history.rates.size()) fail("{} is damaged: its history is uneven", file.source);
-  std::vector<std::string> names;
-  for (const auto& [name, tensor] : file.tensors) {
-    if (name.starts_with(kScoresPrefix)) names.push_back(name);
-  }
   std::istringstream measures(file.metadata.contains("measures") ? file.metadata.at("measures") : kFirstMeasures);
   const std::vector<std::string> columns(std::istream_iterator<std::string>(measures), {});
-  for (const std::string& name : names) {
+  for (const std::string& name : mapped(file.tensors, &StoredTensors::value_type::first)) {
+    if (!name.starts_with(kScoresPrefix)) continue;
     const std::vector<double> values = take_values<double>(file, name, "F64", 1 + std::ssize(columns));
     for (size_t row = 0; row < values.size(); row += 1 + columns.size()) {
       const double step = values[row];

@@ -26,7 +26,7 @@ struct Run {
   int64_t total_steps = 0;
   int64_t pairs_per_step = 0;
 
-  int64_t epoch_of(int64_t steps_done) const { return (steps_done + steps_per_epoch - 1) / steps_per_epoch; }
+  int64_t epoch_of(int64_t steps_done) const { return ceil_div(steps_done, steps_per_epoch); }
 };
 
 }  // namespace fovea

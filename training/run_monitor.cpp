@@ -39,11 +39,9 @@ std::string skipped_text(const History& history) {
 bool only_reveals_gradients(const Run& run) {
   const Recipe& recipe = run.options.recipe;
   if (run.options.steps != 1 || recipe.optimizer != "sgd" || recipe.momentum != 0) return false;
-  for (const NamedTensor& named : run.network->state()) {
-    const std::vector<float> values = named.tensor.to_vector();
-    if (!std::all_of(values.begin(), values.end(), [](float value) { return std::isfinite(value); })) return false;
-  }
-  return true;
+  return std::ranges::all_of(run.network->state(), [](const NamedTensor& named) {
+    return std::ranges::all_of(named.tensor.to_vector(), [](float value) { return std::isfinite(value); });
+  });
 }
 
 }  // namespace

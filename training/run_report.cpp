@@ -51,7 +51,7 @@ Table scores_table(const History& history, int64_t steps_per_epoch) {
   Table table{.columns = score_columns({{"dataset"}, {"epoch", {}, 0}, {"step", {}, 0}}), .group_column = 0};
   for (const auto& [set, rows] : history.scores) {
     for (const auto& [step, scores] : rows) {
-      const int64_t epoch = (step - 1) / steps_per_epoch + 1;
+      const int64_t epoch = ceil_div(step, steps_per_epoch);
       table.rows.push_back(score_cells({set, static_cast<double>(epoch), static_cast<double>(step)}, scores));
     }
   }

@@ -10,7 +10,6 @@ namespace fovea {
 namespace {
 
 constexpr size_t kSampleCount = 6, kCheckedPhotos = 2;
-constexpr int kSampleSide = 256;
 
 struct Stopped : std::exception {};
 
@@ -34,8 +33,7 @@ RunScorer::RunScorer(const Run& run)
   const size_t count = std::min(kSampleCount, source.pairs.size());
   for (size_t i = 0; i < count; ++i) samples_.pairs.push_back(source.pairs[i * source.pairs.size() / count]);
   for (size_t i = 0; i < std::min(kCheckedPhotos, training.pairs.size()); ++i) {
-    training_photos_.push_back(
-        resize(to_rgb(read_image(training.pairs[i].image)), predictor_.size(), predictor_.size()));
+    training_photos_.push_back(resize(read_photo(training.pairs[i].image).rgb, predictor_.size(), predictor_.size()));
   }
 }
 
@@ -116,10 +114,10 @@ std::vector<PictureRow> RunScorer::samples() {
         [&](size_t i) {
           const Pair& pair = samples_.pairs[i];
           Image rgb = read_photo(pair.image).rgb;
-          rows[i] = {pair.name, {thumbnail(rgb, kSampleSide), thumbnail(read_mask(pair), kSampleSide)}};
+          rows[i] = {pair.name, {thumbnail(rgb, kPictureSide), thumbnail(read_mask(pair), kPictureSide)}};
           return rgb;
         },
-        [&](size_t i, const Image& map) { rows[i].pictures.push_back(thumbnail(map, kSampleSide)); });
+        [&](size_t i, const Image& map) { rows[i].pictures.push_back(thumbnail(map, kPictureSide)); });
   } catch (const Error& error) {
     run_.console.note(fmt::format("The report shows no predictions: {}", error.what()));
     return {};

@@ -82,8 +82,7 @@ std::vector<DataSet> scan_scored_sets(const TrainOptions& options) {
 // Reads every file of every set, and fails with the problems of all together.
 void read_data(Run& run, DataSet training) {
   run.console.note(fmt::format("Reading {} of {}", counted(training.pairs.size(), "pair"), training.name));
-  const TrainingDataOptions options{run.options.model.size, static_cast<int64_t>(run.options.cache_gib * (1 << 30)),
-                                    thread_count()};
+  const TrainingDataOptions options{run.options.model.size, static_cast<int64_t>(run.options.cache_gib * (1 << 30))};
   std::string problems;
   try {
     run.data = std::make_unique<TrainingData>(std::move(training), options);
@@ -93,7 +92,7 @@ void read_data(Run& run, DataSet training) {
   }
   for (DataSet& set : run.scored_sets) {
     try {
-      check_data_set(set, thread_count());
+      check_data_set(set);
       run.console.notes(set.notes);
     } catch (const Error& error) {
       problems += fmt::format("{}{}", problems.empty() ? "" : "\n  Also, ", error.what());
@@ -245,7 +244,7 @@ TrainResult train_network(TrainOptions options, const NetworkMaker& make) {
   const int64_t first = share_start(run, job, history.steps());
   if (first < run.total_steps) {
     require_batch_fits(sampler.batch(), [&](int batch) {
-      const int own = batch == sampler.batch() ? samples : (batch + job.size() - 1) / job.size();
+      const int own = batch == sampler.batch() ? samples : ceil_div(batch, job.size());
       run.step->program().reserve(run.step->input_specs(own, run.options.model.size));
     });
   }

@@ -195,8 +195,11 @@ TEST_CASE("streaming gives the cache's bytes, whatever was announced") {
   const ScratchFolder folder;
   write_synthetic_set(folder.path(), {.count = 9, .size = 24});
   const int64_t needed = 9 * 16 * 16 * 4;
-  TrainingData cached(scan_data_set(folder.path()), {.size = 16, .cache_bytes = needed, .threads = 1});
-  TrainingData streamed(scan_data_set(folder.path()), {.size = 16, .cache_bytes = needed - 1, .threads = 3});
+  const int threads = thread_count();
+  set_thread_count(1);
+  TrainingData cached(scan_data_set(folder.path()), {.size = 16, .cache_bytes = needed});
+  set_thread_count(3);
+  TrainingData streamed(scan_data_set(folder.path()), {.size = 16, .cache_bytes = needed - 1});
   CHECK_FALSE(cached.streamed());
   CHECK(streamed.streamed());
   CHECK(cached.fingerprint() == streamed.fingerprint());
@@ -208,6 +211,7 @@ TEST_CASE("streaming gives the cache's bytes, whatever was announced") {
   write_png(folder / "masks/00001.png", box());
   streamed.prefetch(batches[0]);
   CHECK_THROWS_WITH(batch_of(streamed, batches[0]), Contains("has changed since training began"));
+  set_thread_count(threads);
 }
 
 TEST_CASE("the fingerprint follows names and files, not the place") {
