@@ -54,7 +54,7 @@ void train_seed(const Variant& variant, int seed, const fs::path& out, const Con
   TrainOptions run = variant.options.value();
   run.recipe.seed += seed;
   run.out = run_folder(out, variant, run.recipe.seed);
-  console.note(fmt::format("== {}, seed {}", variant.name, run.recipe.seed));
+  console.note("== {}, seed {}", variant.name, run.recipe.seed);
   const TrainResult result = train(run);
   if (result.interrupted) fail("the experiment was stopped; the same command continues it");
   outcome.add(run.out, result.scores);
@@ -143,8 +143,7 @@ void run_experiment(const Experiment& experiment, const std::string& name, int s
   page.heading("The first seed's losses");
   page.plots({overlay_losses(first_runs, names)});
   const fs::path report = out.write("report.html", page.html());
-  console.note(
-      fmt::format("The experiment took {}. Report: {}", duration_text(since_start.seconds()), report.string()));
+  console.note("The experiment took {}. Report: {}", duration_text(since_start.seconds()), report.string());
   print_result(to_text(long_table));
 }
 

@@ -32,8 +32,8 @@ PredictionJob::PredictionJob(const PredictOptions& options, const Assignments& m
   if (!options.background.empty()) read_background(options.background);
   PredictionFiles listed = list_predictions(options.inputs, destination_);
   if (!listed.passed_over.empty()) {
-    command_console().note(fmt::format("Passed over {} (hidden, or not named as an image), such as {}",
-                                       counted(listed.passed_over.size(), "file"), listed.passed_over[0]));
+    command_console().note("Passed over {} (hidden, or not named as an image), such as {}",
+                           counted(listed.passed_over.size(), "file"), listed.passed_over[0]);
   }
   files_ = std::move(listed.files);
   if (std::count(options.inputs.begin(), options.inputs.end(), kStandardStream) > 0) piped_ = read_standard_input();

@@ -18,7 +18,7 @@ int tools_main(int argc, char** argv) {
                                       {"bench", bench_main}});
   const std::string first = argc > 1 ? argv[1] : "";
   if (tools.contains(first)) return tools.at(first).main(argc - 1, argv + 1);
-  Console{}.note(fmt::format("Usage: {} {} [--help] FLAGS", argv[0], tools.names("|")));
+  Console{}.note("Usage: {} {} [--help] FLAGS", argv[0], tools.names("|"));
   return first == "--help" ? 0 : 2;
 }
 

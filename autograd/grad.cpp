@@ -82,7 +82,7 @@ void restore_omitted_inputs(Node& node) {
 
 // Whether `node` is a compiled call whose arguments are gone, and may have depended on one of `inputs`.
 bool may_hide(const Node& node, const Tensors& inputs) {
-  return node.omitted && std::any_of(inputs.begin(), inputs.end(), [&](const Tensor& input) {
+  return node.omitted && std::ranges::any_of(inputs, [&](const Tensor& input) {
            return node.omitted->dropped_from <= input.value().node->id && input.value().node->id < node.id;
          });
 }

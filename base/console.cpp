@@ -1,6 +1,5 @@
 #include "fovea/base/console.h"
 
-#include <fmt/format.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fmt/format.h>
+
 #include <chrono>
 #include <cstdint>
 #include <string>
@@ -28,6 +30,10 @@ struct Console {
   // characters, such as a file's name may hold, are replaced, so that they can neither steer the terminal nor pass for
   // a note of their own. These may be called from any thread.
   void note(const std::string& line) const;
+  template <typename First, typename... Rest>
+  void note(fmt::format_string<First, Rest...> format, First&& first, Rest&&... rest) const {
+    note(fmt::format(format, std::forward<First>(first), std::forward<Rest>(rest)...));
+  }
   void notes(const std::vector<std::string>& lines) const;
 };
 

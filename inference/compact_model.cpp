@@ -30,9 +30,8 @@ bool same_backbone(const Model& model, const Safetensors& pretrained) {
   const std::unique_ptr<Network> fresh = make_network(model.spec.config);
   fresh->backbone()->load(pretrained);
   const NamedTensors own = model.network->backbone()->state(), theirs = fresh->backbone()->state();
-  return std::equal(
-      own.begin(), own.end(), theirs.begin(), theirs.end(),
-      [](const NamedTensor& a, const NamedTensor& b) { return a.tensor.to_vector() == b.tensor.to_vector(); });
+  const auto values = [](const NamedTensor& named) { return named.tensor.to_vector(); };
+  return std::ranges::equal(own, theirs, {}, values, values);
 }
 
 }  // namespace

@@ -100,7 +100,7 @@ struct Request {
     if (retries == kRetries) fail("{} (tried {} times)", reason, kRetries + 1);
     const double seconds = std::max(seconds_asked_for(), options.first_wait_seconds * std::min(1 << retries++, 8));
     if (seconds > kLongestWaitSeconds) fail("{}; the server asks for a wait of {}", reason, duration_text(seconds));
-    options.console.note(fmt::format("{}; trying again in {}", reason, duration_text(seconds)));
+    options.console.note("{}; trying again in {}", reason, duration_text(seconds));
     std::this_thread::sleep_for(std::chrono::duration<double>(seconds));
   }
 

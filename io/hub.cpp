@@ -58,13 +58,13 @@ std::optional<fs::path> find_cached(const fs::path& folder) {
 void download_blob(const fs::path& path, const std::string& url, const Promise& promise, const HttpOptions& http) {
   AtomicFile blob(path);
   if (fs::exists(path)) return;  // Another process may have fetched it while this one waited for its turn.
-  http.console.note(fmt::format("Downloading {} ({:.0f} MB)", url, promise.size / 1e6));
+  http.console.note("Downloading {} ({:.0f} MB)", url, promise.size / 1e6);
   int64_t received = 0, quarters_shown = 0;
   download(url, promise.size, http, [&](std::string_view piece) {
     blob.write(piece);
     received += static_cast<int64_t>(piece.size());
     const int64_t quarters = 4 * received / promise.size;
-    if (std::exchange(quarters_shown, quarters) != quarters) http.console.note(fmt::format("  {}%", 25 * quarters));
+    if (std::exchange(quarters_shown, quarters) != quarters) http.console.note("  {}%", 25 * quarters);
   });
   const std::string found = sha256(MappedFile(blob.partial_path()).bytes());
   if (found != promise.sha256) fail("its SHA-256 is {}, not the announced {}", found, promise.sha256);
@@ -110,7 +110,7 @@ std::string sha256(std::string_view bytes) {
 bool is_hub_id(const std::string& text) {
   const auto is_name = [](const std::string& name) {
     const auto allowed = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c == '-' || c == '.'; };
-    return !name.empty() && name[0] != '.' && std::all_of(name.begin(), name.end(), allowed);
+    return !name.empty() && name[0] != '.' && std::ranges::all_of(name, allowed);
   };
   const size_t slash = text.find('/');
   return slash != std::string::npos && is_name(text.substr(0, slash)) && is_name(text.substr(slash + 1));

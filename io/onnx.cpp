@@ -68,7 +68,7 @@ OnnxExporter::Names OnnxExporter::convert_all(const Tensors& tensors) {
 }
 
 bool OnnxExporter::varies(const Node& node) const {
-  return std::any_of(node.inputs.begin(), node.inputs.end(), [&](const Value& x) { return varying_.contains(x); }) ||
+  return std::ranges::any_of(node.inputs, [&](const Value& x) { return varying_.contains(x); }) ||
          (node.primitive && grows(node.outputs[0].shape));
 }
 

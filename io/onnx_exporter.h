@@ -20,7 +20,7 @@ class OnnxExporter {
   static constexpr int64_t kBatch = 1'000'003;
   static bool grows(int64_t size) { return size != 0 && size % kBatch == 0; }
   static bool grows(const Shape& shape) {
-    return std::any_of(shape.begin(), shape.end(), [](int64_t size) { return grows(size); });
+    return std::ranges::any_of(shape, [](int64_t size) { return grows(size); });
   }
   static int64_t onnx_axis(int64_t axis, int rank) { return rank == 4 ? Axes{0, 2, 3, 1}[axis] : axis; }
   [[noreturn]] static void refuse(const Node& node, const char* reason);

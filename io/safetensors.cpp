@@ -181,9 +181,7 @@ void write_safetensors(const fs::path& path, const StoredTensors& tensors, const
   // Widest elements first, so that every tensor is aligned.
   std::vector<const StoredTensors::value_type*> order;
   for (const auto& named : tensors) order.push_back(&named);
-  std::stable_sort(order.begin(), order.end(), [](const auto* a, const auto* b) {
-    return element_bytes(a->second.type) > element_bytes(b->second.type);
-  });
+  std::ranges::stable_sort(order, std::greater(), [](const auto* named) { return element_bytes(named->second.type); });
 
   nlohmann::json header = nlohmann::json::object();
   if (!metadata.empty()) header[kMetadataKey] = metadata;

@@ -15,7 +15,7 @@ std::vector<ModuleCount> count_modules(const Network& network, int size, int dep
     size_t dot = name.find('.');
     for (int level = 0; level < depth && dot != std::string::npos && dot > 0; ++level, dot = name.find('.', dot + 1)) {
       const std::string path = name.substr(0, dot);
-      auto count = std::find_if(counts.begin(), counts.end(), [&](const auto& known) { return known.path == path; });
+      auto count = std::ranges::find_if(counts, [&](const auto& known) { return known.path == path; });
       if (count == counts.end()) {
         const auto sibling = std::find_if(counts.rbegin(), counts.rend(), [&](const auto& known) {
           return level == 0 || (known.path + ".").starts_with(path.substr(0, path.rfind('.') + 1));

@@ -32,7 +32,7 @@ struct ModulePath::Registry {
   }
 
   bool is_frozen(const std::string& name) const {
-    return std::any_of(frozen.begin(), frozen.end(), [&](const auto& prefix) { return name.starts_with(prefix); });
+    return std::ranges::any_of(frozen, [&](const auto& prefix) { return name.starts_with(prefix); });
   }
 
   NamedTensors select(const std::string& path, const std::function<bool(const Entry&)>& wanted) const {

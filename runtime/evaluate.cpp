@@ -107,7 +107,7 @@ void evaluate(const Tensors& tensors) {
   for (const Tensor& tensor : tensors) {
     if (!tensor.value().node->evaluated()) pending.push_back(tensor.value().node.get());
   }
-  std::sort(pending.begin(), pending.end(), [](const Node* a, const Node* b) { return a->id < b->id; });
+  std::ranges::sort(pending, {}, &Node::id);
   pending.erase(std::unique(pending.begin(), pending.end()), pending.end());
   while (!pending.empty()) {
     const Device device = pending[0]->outputs[0].device;

@@ -149,10 +149,9 @@ void check_continues(const Run& run, Metadata& identity, Checkpoint& checkpoint)
   }
   identity["start_checksum"] = saved["start_checksum"];
   if (steps == run.total_steps) return run.console.note("This run has already reached its end");
-  run.console.note(fmt::format("Resuming after step {}", steps));
+  run.console.note("Resuming after step {}", steps);
   if (saved["computed_on"] != identity.at("computed_on")) {
-    run.console.note(
-        fmt::format("It last ran on {}, so its bits may differ from those of an unbroken run", saved["computed_on"]));
+    run.console.note("It last ran on {}, so its bits may differ from those of an unbroken run", saved["computed_on"]);
   }
   if (saved["cosine_steps"] != identity.at("cosine_steps")) {
     run.console.note("The run's length has changed, so the rest of it follows a new cosine");

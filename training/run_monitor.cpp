@@ -92,7 +92,7 @@ void RunMonitor::collect_losses() {
   for (const Tensor& loss : unread_losses_) {
     history_.losses.push_back(static_cast<float>(loss.item()));
     if (std::isfinite(history_.losses.back())) continue;
-    run_.console.note(fmt::format("Step {} skipped a batch whose loss or gradients are not finite", history_.steps()));
+    run_.console.note("Step {} skipped a batch whose loss or gradients are not finite", history_.steps());
   }
   unread_losses_.clear();
   since_collected_.restart();
@@ -105,9 +105,9 @@ void RunMonitor::collect_losses() {
 
 void RunMonitor::end_epoch() {
   const int64_t step = history_.steps();
-  run_.console.note(fmt::format(
-      "Epoch {}/{}, step {}: loss {:.4f}, after {}", run_.epoch_of(step), run_.epoch_of(run_.total_steps), step,
-      mean_loss(history_, (step - 1) % run_.steps_per_epoch + 1), duration_text(since_start_.seconds())));
+  run_.console.note("Epoch {}/{}, step {}: loss {:.4f}, after {}", run_.epoch_of(step), run_.epoch_of(run_.total_steps),
+                    step, mean_loss(history_, (step - 1) % run_.steps_per_epoch + 1),
+                    duration_text(since_start_.seconds()));
   if (step == run_.total_steps) return;
   score_or_warn();
   if (since_start_.seconds() >= kReportSeconds && (samples_.empty() || since_sampled_.seconds() >= kSampleSeconds)) {
@@ -118,7 +118,7 @@ void RunMonitor::end_epoch() {
 
 // A test file that went missing should not cost the training.
 void RunMonitor::score_or_warn() try { scorer_.score_due(history_); } catch (const Error& error) {
-  run_.console.note(fmt::format("This epoch has no scores: {}", error.what()));
+  run_.console.note("This epoch has no scores: {}", error.what());
 }
 
 // Training goes on either way: early in a run, batch norm's statistics may only be lagging behind the weights.
@@ -127,7 +127,7 @@ void RunMonitor::save_if_fit() {
     take_snapshot();
     saving_ = std::async(std::launch::async, [this] { save_snapshot(); });
   } else {
-    run_.console.note(fmt::format("Step {} is not saved: the network's output is not finite", history_.steps()));
+    run_.console.note("Step {} is not saved: the network's output is not finite", history_.steps());
   }
   save_due_ = false;
   since_saved_.restart();
@@ -169,8 +169,8 @@ TrainResult RunMonitor::finish() {
     status = fmt::format("Stopped and saved at step {} of {}; --resume continues.", history_.steps(), run_.total_steps);
   }
   report(status, false).write(folder_.path());
-  run_.console.note(fmt::format("{} Took {}. Report: {}", status, duration_text(since_start_.seconds()),
-                                (folder_.path() / "report.html").string()));
+  run_.console.note("{} Took {}. Report: {}", status, duration_text(since_start_.seconds()),
+                    (folder_.path() / "report.html").string());
   if (scoring_error) std::rethrow_exception(scoring_error);
   return complete ? scorer_.result(history_) : TrainResult{.steps = history_.steps(), .interrupted = true};
 }

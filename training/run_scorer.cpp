@@ -17,7 +17,7 @@ struct Stopped : std::exception {};
 bool has_score(const History& history, const DataSet& set, int64_t step) {
   if (!history.scores.contains(set.name) || !history.scores.at(set.name).contains(step)) return false;
   const Scores& row = history.scores.at(set.name).at(step);
-  return std::none_of(kMeasures.begin(), kMeasures.end(), [&](const Measure& m) { return std::isnan(row.*m.value); });
+  return std::ranges::none_of(kMeasures, [&](const Measure& m) { return std::isnan(row.*m.value); });
 }
 
 }  // namespace
@@ -60,8 +60,7 @@ Scores RunScorer::score_set(Predictor& predictor, const DataSet& set) {
                           if (StopRequest::made()) throw Stopped();
                           bar.update(done, "scoring " + set.name);
                         }).scores;
-  run_.console.note(
-      fmt::format("  {}: sm {:.4f}, mae {:.4f}, max_f {:.4f}", set.name, scores.sm, scores.mae, scores.max_f));
+  run_.console.note("  {}: sm {:.4f}, mae {:.4f}, max_f {:.4f}", set.name, scores.sm, scores.mae, scores.max_f);
   has_scored_ = true;
   return scores;
 }
@@ -119,7 +118,7 @@ std::vector<PictureRow> RunScorer::samples() {
         },
         [&](size_t i, const Image& map) { rows[i].pictures.push_back(thumbnail(map, kPictureSide)); });
   } catch (const Error& error) {
-    run_.console.note(fmt::format("The report shows no predictions: {}", error.what()));
+    run_.console.note("The report shows no predictions: {}", error.what());
     return {};
   }
   return rows;

@@ -81,7 +81,7 @@ std::vector<DataSet> scan_scored_sets(const TrainOptions& options) {
 
 // Reads every file of every set, and fails with the problems of all together.
 void read_data(Run& run, DataSet training) {
-  run.console.note(fmt::format("Reading {} of {}", counted(training.pairs.size(), "pair"), training.name));
+  run.console.note("Reading {} of {}", counted(training.pairs.size(), "pair"), training.name);
   const TrainingDataOptions options{run.options.model.size, static_cast<int64_t>(run.options.cache_gib * (1 << 30))};
   std::string problems;
   try {
@@ -114,7 +114,7 @@ void plan_steps(Run& run, const Sampler& sampler) {
                   .decay_every = recipe.cosine ? 0 : recipe.lr_step * run.steps_per_epoch,
                   .cosine_steps = recipe.cosine ? length : 0};
   if (run.pairs_per_step < int64_t{recipe.batch} * recipe.accumulate) {
-    run.console.note(fmt::format("The set is small, so a step takes {}", counted(run.pairs_per_step, "pair")));
+    run.console.note("The set is small, so a step takes {}", counted(run.pairs_per_step, "pair"));
   }
 }
 
@@ -215,9 +215,9 @@ TrainResult train_network(TrainOptions options, const NetworkMaker& make) {
   const int samples = end_sample - first_sample;
   const Ranks ranks{job.communicator(run.compute.device), static_cast<double>(samples) / sampler.batch()};
   run.step = std::make_unique<TrainingStep>(*run.network, recipe, run.compute, ranks);
-  run.console.note(fmt::format("Training {} on {}{}: {}, {} an epoch", run.options.model.config.model,
-                               to_string(run.compute), job.size() > 1 ? fmt::format(", {} ranks", job.size()) : "",
-                               counted(run.total_steps, "step"), run.steps_per_epoch));
+  run.console.note("Training {} on {}{}: {}, {} an epoch", run.options.model.config.model, to_string(run.compute),
+                   job.size() > 1 ? fmt::format(", {} ranks", job.size()) : "", counted(run.total_steps, "step"),
+                   run.steps_per_epoch);
 
   std::optional<RunScorer> scorer;
   Metadata identity;

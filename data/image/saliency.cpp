@@ -31,7 +31,7 @@ ResizedLogits::ResizedLogits(std::span<const float> logits, int size, const Axis
   if (size < 1 || logits.size() != static_cast<size_t>(size) * size) {
     fail("{} logits are no map of {} x {}", logits.size(), size, size);
   }
-  if (!std::all_of(logits.begin(), logits.end(), [](float logit) { return std::isfinite(logit); })) {
+  if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); })) {
     fail("the network's output is not finite: its weights are damaged, or its training diverged");
   }
 }
