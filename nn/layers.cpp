@@ -43,9 +43,6 @@ WeightedLayer::WeightedLayer(const ModulePath& at, const Shape& weight_shape, in
   if (bias_size > 0) bias = parameter("bias", is_uniform ? uniform({bias_size}) : zeros({bias_size}));
 }
 
-Linear::Linear(const ModulePath& at, int64_t in, int64_t out, LinearOptions options)
-    : WeightedLayer(at, {out, in}, options.bias ? out : 0, options.init) {}
-
 Conv2d::Conv2d(const ModulePath& at, int64_t in, int64_t out, Conv2dOptions options)
     : WeightedLayer(at, kernel_shape(out, in, options), options.bias ? out : 0, options.init, options.groups),
       options_(op_options(options)) {}
@@ -53,14 +50,6 @@ Conv2d::Conv2d(const ModulePath& at, int64_t in, int64_t out, Conv2dOptions opti
 ConvTranspose2d::ConvTranspose2d(const ModulePath& at, int64_t in, int64_t out, Conv2dOptions options)
     : WeightedLayer(at, kernel_shape(in, out, options), options.bias ? out : 0, options.init, options.groups),
       options_(op_options(options)) {}
-
-BatchNorm2d::BatchNorm2d(const ModulePath& at, int64_t channels, BatchNormOptions options)
-    : Layer(at),
-      weight(parameter("weight", full({{channels}}, options.initial_weight))),
-      bias(parameter("bias", zeros({channels}))),
-      running_mean(buffer("running_mean", zeros({channels}))),
-      running_var(buffer("running_var", ones({channels}))),
-      options_(options) {}
 
 Tensor BatchNorm2d::forward(const Tensor& x) const {
   if (!training()) return batch_norm(x, weight, bias, running_mean, running_var, options_.epsilon);
@@ -95,12 +84,6 @@ GroupNorm::GroupNorm(const ModulePath& at, int groups, int64_t channels, double 
     fail("layer \"{}\" cannot split {} channels into {} groups", path(), channels, groups);
   }
 }
-
-Embedding::Embedding(const ModulePath& at, int64_t rows, int64_t width)
-    : Layer(at), weight(parameter("weight", initial_random().normal({rows, width}))) {}
-
-PRelu::PRelu(const ModulePath& at, int64_t channels)
-    : Layer(at), weight(parameter("weight", full({{channels}}, 0.25))) {}
 
 Dropout::Dropout(const ModulePath& at, double probability) : Layer(at), probability_(probability) {
   if (!(probability >= 0 && probability < 1)) {

@@ -36,7 +36,8 @@ struct LinearOptions {
 // Over the last axis.
 class Linear final : public WeightedLayer {
  public:
-  Linear(const ModulePath& at, int64_t in, int64_t out, LinearOptions options = {});
+  Linear(const ModulePath& at, int64_t in, int64_t out, LinearOptions options = {})
+      : WeightedLayer(at, {out, in}, options.bias ? out : 0, options.init) {}
 
  private:
   Tensor forward(const Tensor& x) const override { return linear(x, weight, bias); }
@@ -84,7 +85,13 @@ struct BatchNormOptions {
 // In training, each call moves the running statistics, also where one step makes several calls.
 class BatchNorm2d final : public Layer {
  public:
-  BatchNorm2d(const ModulePath& at, int64_t channels, BatchNormOptions options = {});
+  BatchNorm2d(const ModulePath& at, int64_t channels, BatchNormOptions options = {})
+      : Layer(at),
+        weight(parameter("weight", full({{channels}}, options.initial_weight))),
+        bias(parameter("bias", zeros({channels}))),
+        running_mean(buffer("running_mean", zeros({channels}))),
+        running_var(buffer("running_var", ones({channels}))),
+        options_(options) {}
 
   Tensor weight, bias, running_mean, running_var;
 
@@ -126,7 +133,8 @@ class GroupNorm final : public Layer {
 // From int32 indices of any shape to their rows of `weight`, along a new last axis. The result has the weight's type.
 class Embedding final : public Layer {
  public:
-  Embedding(const ModulePath& at, int64_t rows, int64_t width);
+  Embedding(const ModulePath& at, int64_t rows, int64_t width)
+      : Layer(at), weight(parameter("weight", initial_random().normal({rows, width}))) {}
 
   Tensor weight;
 
@@ -136,7 +144,7 @@ class Embedding final : public Layer {
 
 class PRelu final : public Layer {
  public:
-  PRelu(const ModulePath& at, int64_t channels);
+  PRelu(const ModulePath& at, int64_t channels) : Layer(at), weight(parameter("weight", full({{channels}}, 0.25))) {}
 
   Tensor weight;
 

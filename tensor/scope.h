@@ -1,6 +1,10 @@
 #pragma once
 
+#include <mutex>
+#include <string>
 #include <string_view>
+#include <unordered_set>
+#include <utility>
 
 namespace fovea {
 
@@ -11,16 +15,24 @@ class Scope {
   // Stays valid for the life of the process.
   using Label = const char*;
 
-  explicit Scope(std::string_view label);
+  explicit Scope(std::string_view label) : Scope(intern(label), nullptr) {}
   static Scope resume(Label label) { return {label, nullptr}; }
   Scope(Scope&&) = delete;
-  ~Scope();
+  ~Scope() { current_ = previous_; }
 
-  static Label current();
+  static Label current() { return current_; }
 
  private:
-  Scope(Label label, std::nullptr_t);
+  Scope(Label label, std::nullptr_t) : previous_(std::exchange(current_, label)) {}
 
+  static Label intern(std::string_view label) {
+    static std::mutex mutex;
+    static std::unordered_set<std::string> labels;
+    const std::lock_guard lock(mutex);
+    return labels.emplace(label).first->c_str();
+  }
+
+  static inline thread_local Label current_ = "";
   Label previous_;
 };
 
