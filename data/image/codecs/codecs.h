@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <memory>
 #include <span>
@@ -36,15 +37,47 @@ Decoder decode_jpeg, decode_png, decode_webp, decode_heif, decode_tiff, decode_g
 Image decode_with_stb(std::string_view bytes, Wanted wanted);
 
 // Every decoder calls this on the header's word, before it allocates.
-void check_size(int64_t width, int64_t height);
-void check_encodable(const Image& image, const char* format, int longest_side);
-[[noreturn]] void fail_truncated();
-[[noreturn]] void fail_without_library(const char* format, const char* package, const char* option);
+inline void check_size(int64_t width, int64_t height) {
+  if (static_cast<double>(width) * static_cast<double>(height) > kMaxPixels) {
+    fail("{} x {} pixels is over the limit of {} megapixels", width, height, kMaxPixels / 1'000'000);
+  }
+  if (width < 1 || height < 1) fail("the file holds no pixels");
+}
+
+inline void check_encodable(const Image& image, const char* format, int longest_side) {
+  if (image.empty() || image.channels > 4 || image.area() > kMaxPixels) {
+    fail("cannot encode an image of {} x {} with {} channels", image.width, image.height, image.channels);
+  }
+  if (std::max(image.width, image.height) > longest_side) {
+    fail("a {} cannot be {} x {}: its sides are at most {} pixels", format, image.width, image.height, longest_side);
+  }
+}
+
+[[noreturn]] inline void fail_truncated() { fail("the file is truncated"); }
+
+[[noreturn]] inline void fail_without_library(const char* format, const char* package, const char* option) {
+  fail("this build has no {}: use PNG or JPEG, or install {} and build with -D{}=ON", format, package, option);
+}
 
 // The 8-bit image of 16-bit samples.
-Image from_16_bits(std::span<const uint16_t> samples, int width, int channels, Wanted wanted);
+inline Image from_16_bits(std::span<const uint16_t> samples, int width, int channels, Wanted wanted) {
+  Image image(width, static_cast<int>(samples.size() / channels / width), channels);
+  const auto is_alpha = [&](size_t i) { return image.has_alpha() && i % channels == channels - 1; };
+  bool keep = wanted == Wanted::kLevels;
+  for (size_t i = 0; keep && i < samples.size(); ++i) keep = samples[i] <= 255 || is_alpha(i);
+  for (size_t i = 0; i < samples.size(); ++i) image.pixels[i] = keep && !is_alpha(i) ? samples[i] : samples[i] >> 8;
+  return image;
+}
+
 // For files whose colours are stored multiplied by alpha.
-void divide_by_alpha(Image& image);
+inline void divide_by_alpha(Image& image) {
+  for (size_t i = 0; i < image.pixels.size(); i += image.channels) {
+    const int alpha = image.pixels[i + image.channels - 1];
+    for (int c = 0; alpha > 0 && c < image.channels - 1; ++c) {
+      image.pixels[i + c] = std::min(255, (image.pixels[i + c] * 255 + alpha / 2) / alpha);
+    }
+  }
+}
 
 // Takes the orientation from EXIF, or else from XMP. Takes the resolution from EXIF, unless `decoded` has one.
 void read_metadata(Decoded& decoded, std::string_view exif, std::string_view xmp);
@@ -52,11 +85,28 @@ constexpr double kCentimetresPerInch = 2.54;
 void set_resolution(ImageTags& tags, double x, double y, bool per_centimetre);
 
 // Reading past the end gives nothing, or zero.
-std::string_view slice(std::string_view bytes, size_t at, size_t length = std::string_view::npos);
-uint32_t big_endian(std::string_view bytes, size_t at, size_t length);
-uint32_t little_endian(std::string_view bytes, size_t at, size_t length);
-std::string big_endian_bytes(uint32_t value);
-std::string little_endian_bytes(uint32_t value);
+inline std::string_view slice(std::string_view bytes, size_t at, size_t length = std::string_view::npos) {
+  return bytes.substr(std::min(at, bytes.size()), length);
+}
+
+inline uint32_t big_endian(std::string_view bytes, size_t at, size_t length) {
+  uint32_t value = 0;
+  if (at + length > bytes.size()) return 0;
+  for (size_t i = 0; i < length; ++i) value = value << 8 | static_cast<uint8_t>(bytes[at + i]);
+  return value;
+}
+
+inline uint32_t little_endian(std::string_view bytes, size_t at, size_t length) {
+  return __builtin_bswap32(big_endian(bytes, at, length)) >> (32 - 8 * length);
+}
+
+inline std::string little_endian_bytes(uint32_t value) {
+  std::string bytes;
+  for (int shift = 0; shift < 32; shift += 8) bytes += static_cast<char>(value >> shift);
+  return bytes;
+}
+
+inline std::string big_endian_bytes(uint32_t value) { return little_endian_bytes(__builtin_bswap32(value)); }
 
 constexpr std::string_view kPngSignature = "\x89PNG\r\n\x1a\n";
 constexpr size_t kPngHeaderBytes = 33;   // The signature and the IHDR chunk.
