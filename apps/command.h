@@ -1,8 +1,5 @@
 #pragma once
 
-#include <functional>
-#include <string>
-
 #include "fovea/base/console.h"
 #include "fovea/base/settings.h"
 

@@ -1,7 +1,3 @@
-#include <algorithm>
-#include <set>
-#include <utility>
-
 #include "fovea/apps/benchmark.h"
 #include "fovea/apps/command.h"
 #include "fovea/apps/mains.h"

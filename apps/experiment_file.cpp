@@ -1,6 +1,5 @@
 #include "fovea/apps/experiment_file.h"
 
-#include <algorithm>
 #include <cctype>
 
 #include "fovea/base/config_file.h"

@@ -1,10 +1,5 @@
 #pragma once
 
-#include <map>
-#include <optional>
-#include <string>
-#include <vector>
-
 #include "fovea/metrics/measures.h"
 #include "fovea/training/options.h"
 

@@ -1,5 +1,3 @@
-#include <algorithm>
-#include <cmath>
 #include <cstdlib>
 
 #include "fovea/apps/command.h"

@@ -1,15 +1,11 @@
-#include <algorithm>
 #include <future>
-#include <optional>
 
 #include "fovea/apps/command.h"
 #include "fovea/apps/mains.h"
 #include "fovea/apps/prediction_job.h"
-#include "fovea/base/file.h"
 #include "fovea/base/text.h"
 #include "fovea/data/augment.h"
 #include "fovea/metrics/report/feature_picture.h"
-#include "fovea/runtime/runtime.h"
 
 namespace fovea {
 namespace {

@@ -2,8 +2,6 @@
 
 #include <sys/stat.h>
 
-#include <map>
-#include <optional>
 #include <set>
 
 #include "fovea/base/file.h"

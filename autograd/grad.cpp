@@ -1,10 +1,5 @@
 #include "fovea/autograd/grad.h"
 
-#include <algorithm>
-#include <unordered_map>
-#include <unordered_set>
-#include <utility>
-
 #include "fovea/ops/ops.h"
 #include "fovea/tensor/tracing.h"
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <functional>
-
 #include "fovea/tensor/primitive.h"
 
 namespace fovea {

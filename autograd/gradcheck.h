@@ -1,9 +1,5 @@
 #pragma once
 
-#include <functional>
-#include <string>
-#include <vector>
-
 #include "fovea/tensor/tensor.h"
 
 namespace fovea {

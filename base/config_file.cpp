@@ -2,7 +2,6 @@
 
 #include <toml++/toml.h>
 
-#include <algorithm>
 #include <sstream>
 
 #include "fovea/base/file.h"

@@ -2,10 +2,8 @@
 
 #include <fmt/ranges.h>
 
-#include <algorithm>
 #include <charconv>
 #include <cstdlib>
-#include <type_traits>
 
 namespace fovea {
 namespace {

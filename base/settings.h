@@ -10,7 +10,6 @@
 #include <string>
 #include <utility>
 #include <variant>
-#include <vector>
 
 #include "fovea/base/error.h"
 #include "fovea/base/lists.h"

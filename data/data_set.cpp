@@ -1,9 +1,7 @@
 #include "fovea/data/data_set.h"
 
-#include <algorithm>
 #include <atomic>
 #include <set>
-#include <utility>
 
 #include "fovea/base/file.h"
 #include "fovea/base/text.h"

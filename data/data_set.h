@@ -1,10 +1,6 @@
 #pragma once
 
-#include <filesystem>
-#include <functional>
 #include <memory>
-#include <string>
-#include <vector>
 
 #include "fovea/data/image/mask.h"
 #include "fovea/data/layout.h"

@@ -1,8 +1,5 @@
 #include "fovea/data/layout.h"
 
-#include <algorithm>
-#include <optional>
-
 #include "fovea/base/file.h"
 #include "fovea/base/text.h"
 

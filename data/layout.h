@@ -1,9 +1,5 @@
 #pragma once
 
-#include <filesystem>
-#include <string>
-#include <vector>
-
 #include "fovea/base/settings.h"
 #include "fovea/data/listing.h"
 

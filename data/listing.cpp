@@ -1,7 +1,5 @@
 #include "fovea/data/listing.h"
 
-#include <algorithm>
-#include <functional>
 #include <set>
 #include <tuple>
 

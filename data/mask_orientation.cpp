@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "fovea/base/text.h"
 #include "fovea/base/workers.h"
 #include "fovea/data/mask_survey.h"

@@ -1,9 +1,6 @@
 #include "fovea/data/mask_survey.h"
 
-#include <algorithm>
-#include <functional>
 #include <regex>
-#include <span>
 
 #include "fovea/base/text.h"
 #include "fovea/base/workers.h"

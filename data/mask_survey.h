@@ -1,8 +1,5 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
 #include "fovea/data/data_set.h"
 
 // What a whole set shows about how its masks must be read. docs/data.md has the rules.

@@ -1,13 +1,6 @@
 #pragma once
 
-#include <algorithm>
-#include <cstdint>
 #include <future>
-#include <map>
-#include <memory>
-#include <span>
-#include <string>
-#include <vector>
 
 #include "fovea/base/file.h"
 #include "fovea/base/workers.h"

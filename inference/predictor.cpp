@@ -1,12 +1,9 @@
 #include "fovea/inference/predictor.h"
 
-#include <algorithm>
-#include <bit>
 #include <future>
 
 #include "fovea/data/augment.h"
 #include "fovea/data/image/saliency.h"
-#include "fovea/runtime/runtime.h"
 
 namespace fovea {
 namespace {

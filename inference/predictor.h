@@ -1,8 +1,5 @@
 #pragma once
 
-#include <functional>
-#include <memory>
-
 #include "fovea/compiler/compile.h"
 #include "fovea/data/image/cutout.h"
 #include "fovea/inference/model_file.h"

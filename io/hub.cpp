@@ -2,11 +2,8 @@
 
 #include <sha2.h>
 
-#include <algorithm>
 #include <array>
 #include <cstdlib>
-#include <optional>
-#include <utility>
 
 #include "fovea/base/disk_cache.h"
 #include "fovea/base/text.h"

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <functional>
-#include <vector>
-
 #include "fovea/io/onnx_graph.h"
 
 namespace fovea {

@@ -3,10 +3,8 @@
 // Walks a graph of tensors and builds its ONNX graph. onnx_rules.cpp says what each primitive becomes.
 // A value of rank 4 is kept channels-first, as ONNX's image ops want it. Its "plain" form has Fovea's order of axes.
 
-#include <algorithm>
 #include <cmath>
 #include <unordered_map>
-#include <unordered_set>
 
 #include "fovea/io/onnx.h"
 #include "fovea/io/state.h"

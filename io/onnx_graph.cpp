@@ -4,9 +4,6 @@
 
 #include <onnx/onnx_pb.h>
 
-#include <algorithm>
-#include <unordered_set>
-
 #include "fovea/base/file.h"
 #include "fovea/tensor/scope.h"
 

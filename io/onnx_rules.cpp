@@ -1,6 +1,5 @@
 // What each primitive becomes in ONNX's opset 17. One with no rule here exports by its definition.
 
-#include <map>
 #include <numbers>
 
 #include "fovea/io/onnx_exporter.h"

@@ -3,7 +3,6 @@
 #include <filesystem>
 #include <map>
 #include <memory>
-#include <string>
 #include <string_view>
 
 #include "fovea/tensor/shape.h"

@@ -3,7 +3,6 @@
 #include <Eigen/Core>
 #include <cstring>
 #include <set>
-#include <utility>
 
 #include "fovea/compiler/assign.h"
 

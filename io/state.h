@@ -1,7 +1,5 @@
 #pragma once
 
-#include <string>
-
 #include "fovea/io/safetensors.h"
 #include "fovea/tensor/tensor.h"
 

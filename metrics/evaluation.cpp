@@ -1,10 +1,8 @@
 #include "fovea/metrics/evaluation.h"
 
-#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <deque>
-#include <map>
 
 #include "fovea/base/text.h"
 #include "fovea/base/workers.h"

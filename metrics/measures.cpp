@@ -2,10 +2,8 @@
 
 #include "fovea/metrics/measures.h"
 
-#include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <limits>
 #include <numeric>
 
 #include "fovea/base/settings.h"

@@ -1,9 +1,5 @@
 #pragma once
 
-#include <memory>
-#include <string>
-#include <vector>
-
 #include "fovea/base/registry.h"
 #include "fovea/models/stored_names.h"
 #include "fovea/nn/module.h"

@@ -1,9 +1,5 @@
 #pragma once
 
-#include <algorithm>
-#include <string>
-#include <vector>
-
 #include "fovea/models/network.h"
 #include "fovea/ops/attention.h"
 #include "fovea/tensor/node.h"

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <functional>
-
 #include "fovea/base/registry.h"
 #include "fovea/tensor/tensor.h"
 

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <algorithm>
-#include <array>
-
 #include "fovea/models/config.h"
 #include "fovea/models/losses.h"
 #include "fovea/models/pasnet_modules.h"

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <numeric>
 
 #include "fovea/models/backbone.h"

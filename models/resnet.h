@@ -1,7 +1,5 @@
 #pragma once
 
-#include <array>
-
 #include "fovea/models/backbone.h"
 #include "fovea/models/blocks.h"
 

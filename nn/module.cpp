@@ -1,6 +1,5 @@
 #include "fovea/nn/module.h"
 
-#include <algorithm>
 #include <set>
 #include <typeinfo>
 

@@ -1,10 +1,5 @@
 #pragma once
 
-#include <functional>
-#include <memory>
-#include <string>
-#include <vector>
-
 #include "fovea/io/state.h"
 #include "fovea/nn/forward_pass.h"
 

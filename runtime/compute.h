@@ -1,10 +1,5 @@
 #pragma once
 
-#include <algorithm>
-#include <functional>
-#include <optional>
-#include <string>
-
 #include "fovea/base/settings.h"
 #include "fovea/compiler/backend.h"
 #include "fovea/runtime/ranks.h"

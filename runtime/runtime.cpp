@@ -1,6 +1,5 @@
 #include "fovea/runtime/runtime.h"
 
-#include <map>
 #include <mutex>
 #include <numeric>
 

@@ -1,8 +1,6 @@
 #include "fovea/tensor/node.h"
 
-#include <algorithm>
 #include <atomic>
-#include <unordered_set>
 
 namespace fovea {
 

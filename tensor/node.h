@@ -1,10 +1,5 @@
 #pragma once
 
-#include <functional>
-#include <memory>
-#include <utility>
-#include <vector>
-
 #include "fovea/tensor/buffer.h"
 #include "fovea/tensor/primitive.h"
 #include "fovea/tensor/scope.h"

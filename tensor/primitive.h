@@ -1,10 +1,7 @@
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <span>
-#include <string>
-#include <vector>
 
 #include "fovea/tensor/tensor.h"
 

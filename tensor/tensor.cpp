@@ -1,7 +1,6 @@
 #include "fovea/tensor/tensor.h"
 
 #include <ostream>
-#include <utility>
 
 #include "fovea/tensor/tracing.h"
 

@@ -2,8 +2,6 @@
 
 #include <iosfwd>
 #include <memory>
-#include <string>
-#include <vector>
 
 #include "fovea/base/lists.h"
 #include "fovea/tensor/device.h"

@@ -1,10 +1,6 @@
 #pragma once
 
-#include <functional>
-#include <memory>
 #include <unordered_map>
-#include <unordered_set>
-#include <vector>
 
 #include "fovea/tensor/node.h"
 

@@ -1,11 +1,8 @@
 #include "fovea/training/history.h"
 
-#include <algorithm>
-#include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <iterator>
 #include <sstream>
 
 #include "fovea/base/file.h"

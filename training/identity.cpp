@@ -1,7 +1,5 @@
 #include "fovea/training/identity.h"
 
-#include <set>
-
 #include "fovea/base/config_file.h"
 #include "fovea/base/text.h"
 #include "fovea/ops/random_bits.h"

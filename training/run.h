@@ -1,7 +1,5 @@
 #pragma once
 
-#include <functional>
-
 #include "fovea/data/training_data.h"
 #include "fovea/optim/schedule.h"
 #include "fovea/training/training_step.h"

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <filesystem>
-#include <optional>
-
 #include "fovea/base/config_file.h"
 #include "fovea/base/file.h"
 #include "fovea/training/history.h"

@@ -1,11 +1,5 @@
 #pragma once
 
-#include <algorithm>
-#include <cmath>
-#include <future>
-#include <optional>
-#include <utility>
-
 #include "fovea/base/text.h"
 #include "fovea/training/identity.h"
 #include "fovea/training/run_folder.h"

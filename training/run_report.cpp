@@ -1,8 +1,5 @@
 #include "fovea/training/run_report.h"
 
-#include <algorithm>
-#include <cmath>
-
 #include "fovea/base/file.h"
 #include "fovea/metrics/results.h"
 

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <algorithm>
-#include <cmath>
-
 #include "fovea/base/stop_request.h"
 #include "fovea/compiler/assign.h"
 #include "fovea/metrics/report/page.h"

@@ -1,10 +1,7 @@
 #pragma once
 
-#include <algorithm>
 #include <cmath>
-#include <cstdint>
 #include <numeric>
-#include <vector>
 
 #include "fovea/ops/random_bits.h"
 #include "fovea/training/options.h"

@@ -1,15 +1,10 @@
 #include "fovea/training/train.h"
 
-#include <algorithm>
-#include <set>
-#include <utility>
-
 #include "fovea/base/stop_request.h"
 #include "fovea/base/text.h"
 #include "fovea/compiler/assign.h"
 #include "fovea/io/hub.h"
 #include "fovea/metrics/results.h"
-#include "fovea/runtime/runtime.h"
 #include "fovea/training/identity.h"
 #include "fovea/training/run_monitor.h"
 #include "fovea/training/sampler.h"

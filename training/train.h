@@ -1,8 +1,5 @@
 #pragma once
 
-#include <functional>
-#include <memory>
-
 #include "fovea/metrics/measures.h"
 #include "fovea/metrics/report/table.h"
 #include "fovea/training/options.h"

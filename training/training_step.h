@@ -1,9 +1,5 @@
 #pragma once
 
-#include <limits>
-#include <optional>
-#include <span>
-
 #include "fovea/autograd/grad.h"
 #include "fovea/compiler/assign.h"
 #include "fovea/compiler/compile.h"

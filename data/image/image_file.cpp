@@ -1,7 +1,5 @@
 #include "fovea/data/image/image_file.h"
 
-#include <algorithm>
-#include <array>
 #include <climits>
 #include <utility>
 

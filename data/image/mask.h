@@ -1,8 +1,6 @@
 #pragma once
 
-#include <cstdint>
 #include <map>
-#include <vector>
 
 #include "fovea/data/image/image_file.h"
 

@@ -4,7 +4,6 @@
 // at the network's size, which is quick and evens out noise. Only the mix is measured at the photo's size.
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 #include "fovea/base/error.h"

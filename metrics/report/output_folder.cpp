@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <string_view>
 
 #include "fovea/base/error.h"
 #include "fovea/base/file.h"

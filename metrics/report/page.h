@@ -1,9 +1,5 @@
 #pragma once
 
-#include <string>
-#include <string_view>
-#include <vector>
-
 #include "fovea/data/image/image.h"
 #include "fovea/metrics/report/plot.h"
 #include "fovea/metrics/report/table.h"

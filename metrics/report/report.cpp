@@ -1,6 +1,5 @@
 #include "fovea/metrics/report/report.h"
 
-#include <algorithm>
 #include <numeric>
 
 #include "fovea/base/text.h"

@@ -1,10 +1,5 @@
 #pragma once
 
-#include <array>
-#include <span>
-#include <string>
-#include <vector>
-
 #include "fovea/metrics/evaluation.h"
 #include "fovea/metrics/report/plot.h"
 #include "fovea/metrics/report/table.h"

@@ -1,7 +1,5 @@
 #include "fovea/metrics/report/results.h"
 
-#include <algorithm>
-#include <map>
 #include <nlohmann/json.hpp>
 #include <set>
 

@@ -1,10 +1,5 @@
 #pragma once
 
-#include <filesystem>
-#include <span>
-#include <string>
-#include <vector>
-
 #include "fovea/metrics/evaluation.h"
 #include "fovea/metrics/report/table.h"
 

@@ -1,9 +1,5 @@
 #pragma once
 
-#include <span>
-#include <string>
-#include <vector>
-
 #include "fovea/base/lists.h"
 #include "fovea/metrics/measures.h"
 #include "fovea/metrics/report/table.h"

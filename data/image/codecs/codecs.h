@@ -4,8 +4,6 @@
 #include <functional>
 #include <memory>
 #include <span>
-#include <string>
-#include <string_view>
 
 #include "fovea/base/error.h"
 #include "fovea/base/file.h"

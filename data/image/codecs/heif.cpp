@@ -1,7 +1,5 @@
 // HEIC and AVIF through libheif. It turns the picture upright itself, and the formats say that EXIF's turn is ignored.
 
-#include <algorithm>
-
 #include "fovea/data/image/codecs/codecs.h"
 
 #ifdef FOVEA_HEIF

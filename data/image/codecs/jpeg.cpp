@@ -1,7 +1,5 @@
 // JPEG through libjpeg-turbo. With its default settings it gives the very pixels that Pillow gives.
 
-#include <algorithm>
-#include <array>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>

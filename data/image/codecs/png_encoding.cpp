@@ -5,7 +5,6 @@
 
 #include <cmath>
 #include <cstdlib>
-#include <memory>
 
 #include "fovea/data/image/codecs/codecs.h"
 

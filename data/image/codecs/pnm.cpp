@@ -1,7 +1,6 @@
 // PBM, PGM and PPM, as text (P1 to P3) and as bytes (P4 to P6). stb_image is no help here: it ignores the file's
 // largest value, swaps the bytes of 16-bit samples and overlooks truncation.
 
-#include <algorithm>
 #include <charconv>
 
 #include "fovea/data/image/codecs/codecs.h"

@@ -1,6 +1,5 @@
 // PNG and GIF through stb_image. It gives only pixels and overlooks damage, so each file's structure is walked first.
 
-#include <algorithm>
 #include <cstdlib>
 
 #include "fovea/base/text.h"
