@@ -119,7 +119,7 @@ void OnnxGraph::add_output(const std::string& name, const std::string& value, co
   describe(*model_->graph().add_output(), name, shape, dtype);
 }
 
-void OnnxGraph::save(const fs::path& path, const Metadata& metadata) {
+void OnnxGraph::save(const std::filesystem::path& path, const Metadata& metadata) {
   drop_unused(model_->graph());
   model_->proto.clear_metadata_props();
   for (const auto& [key, value] : metadata) {
@@ -149,7 +149,7 @@ std::string OnnxGraph::constant(const Tensor&) { return {}; }
 std::string OnnxGraph::integers(const Shape&) { return {}; }
 void OnnxGraph::add_input(const std::string&, const Shape&, DType) {}
 void OnnxGraph::add_output(const std::string&, const std::string&, const Shape&, DType) {}
-void OnnxGraph::save(const fs::path&, const Metadata&) {}
+void OnnxGraph::save(const std::filesystem::path&, const Metadata&) {}
 
 }  // namespace fovea
 
