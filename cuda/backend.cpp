@@ -27,7 +27,7 @@ class CudaBackend final : public Backend {
 
   Graph join_kernels(const Graph& graph) const override { return join_depthwise(gpu_.hardware(), graph); }
 
-  Graph join_loops(const Graph& graph) const override { return attach_loops(batch_loops(graph)); }
+  Graph join_loops(const Graph& graph) const override { return attach_loops(batch_weight_grads(batch_loops(graph))); }
   LoopSockets loop_sockets(const Primitive& primitive) const override { return sockets_of(primitive); }
 
   bool has_kernel(const Primitive& primitive, const Specs& inputs) const override {
@@ -35,11 +35,8 @@ class CudaBackend final : public Backend {
   }
 
   std::unique_ptr<Executable> load(const Program& program) override {
-    return make_executable(gpu_, program, [&](const Step& step) {
-      refuse_float64(step.input_specs);
-      refuse_float64(step.output_specs);
-      return find_plan(*step.primitive, step.input_specs)(planner_, step);
-    });
+    for (const Step& step : program.steps) refuse_float64(chained(step.input_specs, step.output_specs));
+    return make_executable(planner_, program);
   }
 
   void synchronize() override { gpu_.synchronize(); }

@@ -47,9 +47,9 @@ Gemm as_gemm(const ConvProblem& problem) {
 Lowered::Plan by_library(const ConvProblem& problem) {
   return [problem](Planner& planner, const Step& step) {
     const Hardware& hardware = planner.gpu.hardware();
-    std::optional<Work> narrow;
-    if (is_narrow(hardware, problem, step.input_specs[0].dtype)) narrow = plan_narrow(hardware, step, problem);
-    return library_or(planner, step, narrow ? *narrow : plan_direct(hardware, step, problem), [&] {
+    const bool narrow = is_narrow(hardware, problem, step.input_specs[0].dtype);
+    const Work own = (narrow ? plan_narrow : plan_direct)(hardware, step, problem);
+    Work work = library_or(planner, step, own, [&] {
       if (problem.geometry.is_pointwise()) return plan_with_cublas(planner, step, as_gemm(problem));
       std::optional<Launch> finish;
       if (problem.epilogue != Epilogue{}) {
@@ -58,9 +58,41 @@ Lowered::Plan by_library(const ConvProblem& problem) {
         Specialization kernel = specialize(step, "epilogue.cuh", "apply_epilogue", problem);
         finish = kernel.set("kVector", vector).on_threads(output.shape.count() / vector).launch;
       }
-      return plan_with_cudnn(planner, step, problem, finish, narrow);
+      return plan_with_cudnn(planner, step, problem, finish);
     });
+    if (narrow) work.rivals = {own};
+    return work;
   };
+}
+
+// A batch of 1x1 weight gradients: the library's kernel for each in turn, with one launch for all as its rival.
+Work plan_weight_grads(Planner& planner, const Step& step, const ConvProblem& problem) {
+  const Gemm gemm = as_gemm(problem);
+  const int64_t count = std::ssize(step.output_specs);
+  const int64_t sums = count * ceil_div(gemm.rows, 64) * ceil_div(gemm.columns, 64) * kBlockThreads;
+  const ReductionLayout::Options options{.kept_fastest = true, .blocks_per_multiprocessor = 3, .least_terms = 4};
+  const ReductionLayout layout(planner.gpu.hardware(), sums, ceil_div(gemm.depth, 128), options, 1);
+  Specialization kernel = specialize(step, "weight_grads.cuh", "weight_grads", problem);
+  Work own = kernel.set("kPixels", gemm.depth).leave_room_for(3).reducing(layout, 16 * sizeof(float));
+
+  const Step first{step.primitive, {step.input_specs[0], step.input_specs[1]}, {step.output_specs[0]}};
+  const Work one = by_library(problem)(planner, first);
+  if (!one.call) return own;
+  const auto in_turn = [count, call = one.call](Operands all, CUstream stream) {
+    for (int64_t i = 0; i < count; ++i)
+      call({{all[2 * i], all[2 * i + 1], all[2 * count + i], all[3 * count]}}, stream);
+  };
+  return {.call = in_turn, .scratch_bytes = one.scratch_bytes, .rivals = {own}};
+}
+
+// Empty unless kernels/weight_grads.cuh suits the gradient, and its arithmetic is brief enough for a launch to matter.
+Lowered::Plan in_batches(const Hardware& hardware, const ConvProblem& problem, DType dtype) {
+  constexpr int64_t kMostMultiplyAdds = 4'500'000;  // for each multiprocessor
+  const ConvGeometry& sizes = problem.geometry;
+  const bool suits = dtype == DType::bfloat16 && hardware.architecture >= 80 && sizes.is_pointwise() &&
+                     sizes.in_channels % 8 == 0 && sizes.out_channels % 8 == 0;
+  if (!suits || sizes.multiply_adds() / hardware.multiprocessors > kMostMultiplyAdds) return nullptr;
+  return [problem](Planner& planner, const Step& step) { return plan_weight_grads(planner, step, problem); };
 }
 
 Lowered::Plan directly(const ConvProblem& problem) {
@@ -164,7 +196,8 @@ Tensors lower(const Hardware& hardware, const ConvolutionWeightGrad& gradient, c
   if (Tensors regrouped = lower_in_squares(hardware, gradient, inputs); !regrouped.empty()) return regrouped;
   // cuDNN's ready-made engines sum in float32, but write the type that they read.
   const TensorSpec written = sizes.is_pointwise() ? output : output.with(inputs[0].dtype());
-  return {cast(Lowered::of(gradient, inputs, inputs, {written}, by_library(problem))[0], output.dtype)};
+  const Lowered::Plan batched = in_batches(hardware, problem, inputs[0].dtype());
+  return {cast(Lowered::of(gradient, inputs, inputs, {written}, by_library(problem), {}, batched)[0], output.dtype)};
 }
 
 }  // namespace fovea::cuda

@@ -338,20 +338,17 @@ bool cudnn_can_fuse(const ConvProblem& problem) {
 }
 
 std::optional<Work> plan_with_cudnn(Planner& planner, const Step& step, const ConvProblem& problem,
-                                    const std::optional<Launch>& finish, const std::optional<Work>& rival) {
+                                    const std::optional<Launch>& finish) {
   const Cudnn& api = planner.cudnn();
   for (size_t round = 0; round < kSearches.size(); ++round) {
     const std::string name =
-        fmt::format("cuDNN {}, search {}: {} {} {}{}", api.cudnnGetVersion.unchecked(), round, names_of(problem).label,
-                    *Convolution(problem.geometry, problem.epilogue).attributes(), step.output_specs[0].dtype,
-                    rival ? ", or our own" : "");
+        fmt::format("cuDNN {}, search {}: {} {} {}", api.cudnnGetVersion.unchecked(), round, names_of(problem).label,
+                    *Convolution(problem.geometry, problem.epilogue).attributes(), step.output_specs[0].dtype);
     std::optional<Work> work = planner.tuner.fastest(name, step, [&] {
       std::vector<Candidate> candidates;
       OperationGraph(api, step, problem, false).list(kSearches[round], finish, candidates);
-      if (round > 0) return candidates;
-      if (cudnn_can_fuse(problem))
+      if (round == 0 && cudnn_can_fuse(problem))
         OperationGraph(api, step, problem, true).list(kSearches[0], std::nullopt, candidates);
-      if (rival) candidates.emplace_back([&] { return rival; });
       return candidates;
     });
     if (work) return work;

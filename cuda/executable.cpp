@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "fovea/cuda/families.h"
 #include "fovea/cuda/graph.h"
-#include "fovea/cuda/work.h"
 
 namespace fovea::cuda {
 namespace {
@@ -24,11 +24,13 @@ void naming(const Step& step, const auto& action) {
 
 class GpuExecutable final : public Executable {
  public:
-  GpuExecutable(Gpu& gpu, const Program& program, const std::function<Work(const Step&)>& plan) : gpu_(gpu) {
-    const std::scoped_lock lock(gpu.mutex);
-    gpu.driver();  // the libraries work on the calling thread's GPU
-    for (const Step& step : program.steps) naming(step, [&] { tasks_.push_back({step, plan(step)}); });
-    load_kernels();
+  GpuExecutable(Planner& planner, const Program& program) : gpu_(planner.gpu) {
+    const std::scoped_lock lock(gpu_.mutex);
+    gpu_.driver();  // the libraries work on the calling thread's GPU
+    for (const Step& step : program.steps) {
+      naming(step, [&] { tasks_.push_back({step, find_plan(*step.primitive, step.input_specs)(planner, step)}); });
+    }
+    load_kernels(planner.tuner);
     place_scratch();
     upload_tables();
   }
@@ -80,13 +82,16 @@ class GpuExecutable final : public Executable {
 
   static void* address(const Buffer& buffer, size_t offset) { return static_cast<char*>(buffer.data()) + offset; }
 
-  void load_kernels() {
+  void load_kernels(Tuner& tuner) {
     std::set<Kernel> kernels;
-    for (const Task& task : tasks_) {
+    for (Task& task : tasks_) {
+      if (gpu_.platform.reference_kernels) task.work.rivals.clear();
+      for (const Work& rival : task.work.rivals) kernels.insert(rival.launch->kernel);
       if (task.work.launch) kernels.insert(task.work.launch->kernel);
     }
     gpu_.load(kernels);
     for (Task& task : tasks_) {
+      if (!task.work.rivals.empty()) naming(task.step, [&] { task.work = tuner.fastest(task.step, task.work); });
       const std::optional<Launch>& launch = task.work.launch;
       if (launch) naming(task.step, [&] { task.function = gpu_.function(launch->kernel, launch->shared_bytes); });
     }
@@ -154,9 +159,8 @@ class GpuExecutable final : public Executable {
 
 }  // namespace
 
-std::unique_ptr<Executable> make_executable(Gpu& gpu, const Program& program,
-                                            const std::function<Work(const Step&)>& plan) {
-  return std::make_unique<GpuExecutable>(gpu, program, plan);
+std::unique_ptr<Executable> make_executable(Planner& planner, const Program& program) {
+  return std::make_unique<GpuExecutable>(planner, program);
 }
 
 }  // namespace fovea::cuda

@@ -14,10 +14,12 @@ struct Lowered : LoweredPrimitive {
 
   // Takes its name, attributes and cost from `original` on `original_inputs`.
   static Tensors of(const Primitive& original, const Tensors& original_inputs, const Tensors& inputs, Specs outputs,
-                    Plan plan, LoopSockets sockets = {});
+                    Plan plan, LoopSockets sockets = {}, Plan plan_batch = nullptr);
 
   LoopSockets sockets;
   Plan plan;
+  // If set, it plans several steps with the same attributes as one. Its inputs are the first's, the second's and so on.
+  Plan plan_batch;
 };
 
 // As Backend::lower.

@@ -31,6 +31,7 @@ Work plan(Planner& /*planner*/, const Concat& concat, const Step& step) {
   return kernel.set("kWidth", output.bytes() / rows / unit).on_threads(output.bytes() / unit);
 }
 
+// The step has an output for each draw in the table; see batch_loops.cpp.
 Work plan(Planner& /*planner*/, const RandomUniform& random, const Step& step) {
   Specialization kernel(step, "filling.cuh", "random_uniform");
   kernel.set("kPerKey", random.shape.count() / step.input_specs[0].shape[0]);

@@ -10,11 +10,18 @@ namespace fovea::cuda {
 Work plan(Planner& planner, const Fused& fused, const Step& step) {
   const Hardware& hardware = planner.gpu.hardware();
   const LoopWriter loop(fused, step.input_specs);
-  Specialization kernel(step, "fused.cuh", fused.reduces() ? "reduce_elements" : "map_elements");
-  loop.write(kernel);
-  const int64_t sums = loop.sums(fused.space), terms = loop.terms(fused.space);
+  const auto specialize = [&](int widest_vector) {
+    LoopWriter limited = loop;
+    limited.limit_vector(widest_vector);
+    Specialization kernel(step, "fused.cuh", fused.reduces() ? "reduce_elements" : "map_elements");
+    limited.write(kernel);
+    return VectorSums{kernel, limited.sums(fused.space), limited.sum_bytes()};
+  };
+  const int64_t terms = loop.terms(fused.space);
+  if (fused.reduces() && loop.kept_fastest()) return sum_over_pixels(hardware, terms, specialize);
+  auto [kernel, sums, sum_bytes] = specialize(8);
   if (!fused.reduces()) return kernel.on_threads(sums);
-  return kernel.reducing({hardware, sums, terms, {.kept_fastest = loop.kept_fastest()}}, loop.sum_bytes());
+  return kernel.reducing({hardware, sums, terms, {.kept_fastest = false}}, sum_bytes);
 }
 
 Work plan(Planner& planner, const FusedBatch& batch, const Step& step) {

@@ -155,8 +155,8 @@ void LoopWriter::write_reduction(Specialization& kernel) const {
       "b; }");
   kernel.declare("static __forceinline__ void finish(Operands outputs, Index sum, const T* sums) {");
   for (size_t i = 0; i < reductions_.size(); ++i) {
-    kernel.declare(
-        fmt::format("  store_sums<kLanes>({} + sum * kLanes, sums + {});", output_pointer(reductions_[i]), i * lanes));
+    kernel.declare(fmt::format("  store({} + sum * kLanes, *aligned_as<T[kLanes]>(sums + {}));",
+                               output_pointer(reductions_[i]), i * lanes));
   }
   kernel.declare("}");
 }

@@ -11,6 +11,9 @@ class LoopWriter {
   // The last two are for a loop that is attached to a kernel, and are as in WithLoops.
   LoopWriter(const Fused& fused, const Specs& inputs, std::vector<int> slots = {}, int fed_output = -1);
 
+  // Has a thread work on at most this many elements at a time, a power of two.
+  void limit_vector(int widest) { vector_ = std::min(vector_, widest); }
+
   // Both count vectors. A loop with no reduction is all sums of one term.
   // `space` may differ from the loop's own in its first axis, which the code does not depend on.
   int64_t sums(const Shape& space) const { return count_vectors(space, false); }

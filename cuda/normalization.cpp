@@ -60,12 +60,12 @@ Tensors lower(const Hardware& /*hardware*/, const Moments& moments, const Tensor
   if (inputs[0].count() == 0) return {};
   const auto plan = [](Planner& planner, const Step& step) {
     const TensorSpec& x = step.input_specs[0];
-    const int vector = vector_width(x.shape[-1], x.dtype);
-    const ReductionLayout layout(planner.gpu.hardware(), x.shape[-1] / vector, x.shape.with(-1, 1).count(),
-                                 {.kept_fastest = true});
-    Specialization kernel(step, "normalization.cuh", "moments");
-    kernel.type("T", x.dtype).set("kVector", vector);
-    return kernel.reducing(layout, 2 * sizeof(float) * vector);
+    return sum_over_pixels(planner.gpu.hardware(), x.shape.with(-1, 1).count(), [&](int widest_vector) {
+      const int vector = std::min(vector_width(x.shape[-1], x.dtype), widest_vector);
+      Specialization kernel(step, "normalization.cuh", "moments");
+      return VectorSums{kernel.type("T", x.dtype).set("kVector", vector), x.shape[-1] / vector,
+                        2 * sizeof(float) * vector};
+    });
   };
   return Lowered::of(moments, inputs, inputs, moments.infer(specs_of(inputs)), plan, {.outputs = 2});
 }

@@ -16,7 +16,6 @@ struct FusedBatch final : LoopStep {
   static constexpr int64_t kMostElements = 1 << 28;  // of one loop
 
   std::string name() const override { return "fused_batch"; }
-  std::optional<std::string> attributes() const override;
   Specs infer(const Specs& inputs) const override;
 
   std::string summary() const override;
@@ -55,8 +54,11 @@ struct WithLoops final : LoopStep {
 // Has a depthwise convolution's kernel also compute the GELU after it, and one kernel compute all its gradients.
 Graph join_depthwise(const Hardware& hardware, const Graph& graph);
 
-// Joins small loops that have the same code into FusedBatch steps.
+// Joins small loops that have the same code into FusedBatch steps, and small random draws of one shape into one step.
 Graph batch_loops(const Graph& graph);
+
+// Joins small weight gradients of one shape into one step.
+Graph batch_weight_grads(const Graph& graph);
 
 // Moves loops into the kernels just before or after them, as WithLoops steps.
 Graph attach_loops(const Graph& graph);

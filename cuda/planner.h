@@ -25,6 +25,9 @@ struct Planner {
   std::shared_ptr<const Cudnn> cudnn_;
 };
 
+// Launches the steps directly, until it is run twice in a row on the same buffers: then it records them as one graph.
+std::unique_ptr<Executable> make_executable(Planner& planner, const Program& program);
+
 // `batch` products of row-major matrices: output = relu(a b + bias + residual), where a is [rows, depth] and b is
 // [depth, columns] once transposed as asked. The bias and the residual have the output's type.
 struct Gemm {
@@ -51,9 +54,8 @@ struct ConvProblem {
 // residual.
 bool cudnn_can_fuse(const ConvProblem& problem);
 
-// The fastest of cuDNN's engines and `rival`, a kernel of our own. Empty if there is neither. `finish` applies the
-// epilogue to a bare engine's output, in place.
+// The fastest of cuDNN's engines, if it has any. `finish` applies the epilogue to a bare engine's output, in place.
 std::optional<Work> plan_with_cudnn(Planner& planner, const Step& step, const ConvProblem& problem,
-                                    const std::optional<Launch>& finish, const std::optional<Work>& rival);
+                                    const std::optional<Launch>& finish);
 
 }  // namespace fovea::cuda

@@ -104,11 +104,12 @@ LoopSockets sockets_of(const Primitive& primitive) {
 }
 
 Tensors Lowered::of(const Primitive& original, const Tensors& original_inputs, const Tensors& inputs, Specs outputs,
-                    Plan plan, LoopSockets sockets) {
+                    Plan plan, LoopSockets sockets, Plan plan_batch) {
   const int64_t cost = original.multiply_adds(specs_of(original_inputs));
   auto lowered = std::make_shared<Lowered>(original.name(), original.attributes(), std::move(outputs), cost);
   lowered->sockets = sockets;
   lowered->plan = std::move(plan);
+  lowered->plan_batch = std::move(plan_batch);
   return apply_all(lowered, inputs);
 }
 

@@ -55,6 +55,13 @@ std::optional<Work> Tuner::fastest(const std::string& problem, const Step& step,
   return chosen_[key] = std::move(winner);
 }
 
+Work Tuner::fastest(const Step& step, const Work& usual) {
+  std::string problem = "the usual kernel";
+  for (const Work& rival : usual.rivals) problem += " or " + rival.launch->kernel.entry;
+  const auto as_candidate = [](const Work& work) -> Candidate { return [work] { return work; }; };
+  return *fastest(problem, step, [&] { return chained({as_candidate(usual)}, mapped(usual.rivals, as_candidate)); });
+}
+
 double Tuner::seconds(const Work& work, std::vector<void*> operands, double best) const {
   auto run_once = work.call;
   if (!run_once) {
@@ -69,8 +76,9 @@ double Tuner::seconds(const Work& work, std::vector<void*> operands, double best
     });
     return *std::min_element(times.begin(), times.end()) / calls;
   };
-  const std::shared_ptr<Buffer> scratch = gpu_.allocate(work.scratch_bytes);
-  operands.insert(operands.end(), {scratch->data(), nullptr});
+  const std::shared_ptr<Buffer> scratch = gpu_.allocate(work.scratch_bytes), table = gpu_.allocate(work.table.size());
+  table->write(work.table.data());
+  operands.insert(operands.end(), {scratch->data(), table->data()});
   run_once(operands, gpu_.stream());  // loads the library's kernels, outside any capture
   const double rough = time_runs(1, 1);
   return rough > 2 * best + 50e-6 || rough > 5e-3 ? rough : time_runs(3, 4);

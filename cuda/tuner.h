@@ -18,6 +18,8 @@ class Tuner {
   // fails, with the library's reason, if nothing that is offered runs.
   std::optional<Work> fastest(const std::string& problem, const Step& step,
                               const std::function<std::vector<Candidate>()>& list);
+  // The fastest of `usual` and its rivals.
+  Work fastest(const Step& step, const Work& usual);
 
   // As Backend::kernel_choices and restore_kernel_choices.
   std::string choices() const;

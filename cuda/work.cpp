@@ -108,7 +108,7 @@ Specialization& Specialization::leave_room_for(int blocks) {
 }
 
 Work Specialization::on_blocks(int64_t blocks, int threads, size_t shared_bytes) const {
-  const std::string entry = fmt::format("{}_{}", function_, digest(members_ + own_operands_));
+  const std::string entry = fmt::format("{}_{}", function_, digest(members_ + own_operands_ + bounds_));
   std::string call = own_operands_.empty() ? "" : fmt::format("void* const own[] = {{{}}};\n  ", own_operands_);
   if (takes_index_) call += "if (const auto index = thread_index<P>(); index < P::kThreads) ";
   call += fmt::format("{}<P>({}{});", function_, own_operands_.empty() ? "operands.at" : "own",
@@ -141,6 +141,26 @@ Work Specialization::reducing(const ReductionLayout& layout, size_t sum_bytes) {
   Work work = lay_out(layout).set("kCounters", layout.counters()).on_blocks(layout.blocks());
   work.scratch_bytes = layout.scratch_bytes(sum_bytes);
   work.table.resize(layout.counters() * sizeof(uint32_t));
+  return work;
+}
+
+// One block adds up all the parts of its tile of sums, and one thread finishes a whole vector, while the chip waits.
+// So the rivals have narrower tiles, with fewer parts to each, or narrower vectors, or no parts at all. Given a
+// register budget, the compiler also lets the loads of those parts overlap.
+Work sum_over_pixels(const Hardware& hardware, int64_t pixels, const std::function<VectorSums(int)>& specialize) {
+  VectorSums usual = specialize(8);
+  Work work = usual.kernel.reducing({hardware, usual.sums, pixels, {.kept_fastest = true}}, usual.sum_bytes);
+  const auto add_rival = [&](int vector, int threads_per_sum, int blocks) {
+    VectorSums rival = specialize(vector);
+    const ReductionLayout::Options options{.kept_fastest = true, .blocks_per_multiprocessor = blocks, .least_terms = 4};
+    const ReductionLayout layout(hardware, rival.sums, pixels, options, threads_per_sum);
+    work.rivals.push_back(rival.kernel.leave_room_for(std::max(1, blocks)).reducing(layout, rival.sum_bytes));
+  };
+  if (pixels < kBlockThreads) return work;
+  if (pixels <= 4096) add_rival(4, kBlockThreads, 0);
+  if (pixels <= 32768) add_rival(2, 64, 4);
+  if (pixels > 4096) add_rival(4, 64, 4);
+  if (pixels > 32768) add_rival(8, 64, 2);
   return work;
 }
 

@@ -32,12 +32,9 @@ struct Work {
   size_t scratch_bytes = 0;
   // Data for the kernel, such as constants or counters. It is uploaded once, to memory that only this step uses.
   std::string table;
+  // Own kernels for the same step. They compile together with the program's others, and then the tuner picks one.
+  std::vector<Work> rivals;
 };
-
-// Launches the steps directly, until it is run twice in a row on the same buffers: then it records them as one graph.
-// `plan` says how each step is done.
-std::unique_ptr<Executable> make_executable(Gpu& gpu, const Program& program,
-                                            const std::function<Work(const Step&)>& plan);
 
 template <typename T>
 std::string bytes_of(const std::vector<T>& values) {
@@ -114,6 +111,15 @@ class Specialization {
   std::string own_operands_;  // with loops attached, the list that the function gets in place of the step's
   bool takes_index_ = false;
 };
+
+// A kernel that sums vectors, before its threads are laid out.
+struct VectorSums {
+  Specialization kernel;
+  int64_t sums;
+  size_t sum_bytes;
+};
+// For vectors of channels: the usual layout, with others as rivals. `specialize` is given the widest vector allowed.
+Work sum_over_pixels(const Hardware& hardware, int64_t pixels, const std::function<VectorSums(int)>& specialize);
 
 // Source text for a number, which loses no bits.
 std::string literal(double value);

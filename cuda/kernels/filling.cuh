@@ -25,8 +25,13 @@ __forceinline__ void concat(Operands operands, Index index) {
 template <typename P, typename Index>
 __forceinline__ void random_uniform(Operands operands, Index index) {
   const auto key = operand<unsigned long long>(operands, 0)[index / P::kPerKey];
-  const auto draw = *operand<unsigned long long>(operands, P::kTable);
-  float value[1] = {fovea::random_uniform(fovea::random_bits(key, draw), index % P::kPerKey)};
+  const auto* draws = operand<unsigned long long>(operands, P::kTable);
+  const auto drawn = [&](int i) {
+    return fovea::random_uniform(fovea::random_bits(key, draws[i]), index % P::kPerKey);
+  };
+#pragma unroll
+  for (int i = 1; i < P::kScratch - P::kOutput; ++i) operand<float>(operands, P::kOutput + i)[index] = drawn(i);
+  float value[1] = {drawn(0)};
   deliver<P, float>(operands, index, value);
 }
 

@@ -10,14 +10,6 @@ __forceinline__ T larger_or_nan(T a, T b) {
   return a > b || a != a ? a : b;
 }
 
-template <int kCount, typename T, typename Stored>
-__forceinline__ void store_sums(Stored* target, const T* sums) {
-  T values[kCount];
-#pragma unroll
-  for (int i = 0; i < kCount; ++i) values[i] = sums[i];
-  store(target, values);
-}
-
 template <typename P, typename Index>
 __forceinline__ void map_elements(Operands operands, Index vector) {
   P::visit(operands, operands + P::kOutput, vector, 0, nullptr);

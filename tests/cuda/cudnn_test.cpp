@@ -2,6 +2,8 @@
 
 #include <cudnn.h>
 
+#include <sstream>
+
 #include "fovea/autograd/grad.h"
 #include "fovea/compiler/compile.h"
 #include "fovea/ops/ops.h"
@@ -93,7 +95,10 @@ TEST_CASE("the real cuDNN has an allowed engine for each kind of convolution in 
       passes.program(
           {{layer.image, dtype, device}, {layer.weight, dtype, device}, {{layer.weight[0]}, DType::float32, device}});
       const std::string choices = backend_for(device).kernel_choices();
-      CHECK_MESSAGE(std::count(choices.begin(), choices.end(), '\n') == 5, choices);
+      std::istringstream lines(choices);
+      int engines = 0;
+      for (std::string line; std::getline(lines, line);) engines += line.find("the usual kernel") == std::string::npos;
+      CHECK_MESSAGE(engines == 5, choices);
     }
   }
 }

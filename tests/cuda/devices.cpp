@@ -76,6 +76,8 @@ struct SpreadingBackend final : Backend {
   std::string description() const override { return inner->description(); }
   bool has_fast_bfloat16() const override { return inner->has_fast_bfloat16(); }
   size_t reuse_delay_bytes() const override { return inner->reuse_delay_bytes(); }
+  std::string kernel_choices() const override { return inner->kernel_choices(); }
+  void restore_kernel_choices(const std::string& choices) override { inner->restore_kernel_choices(choices); }
 
   std::unique_ptr<Backend> inner;
 };

@@ -1,5 +1,6 @@
 // What is done so that a program takes few launches, and its branches can run side by side.
 
+#include <algorithm>
 #include <cmath>
 
 #include "fovea/autograd/grad.h"
@@ -56,6 +57,51 @@ TEST_CASE("batches of loops update many tensors in a few launches") {
   check_kernels_compile();
 }
 GPU_TEST_CASE("batches of loops update many tensors in a few launches") { check_batches(Device::cuda()); }
+
+// More operands than fit in the 4 KiB of parameters that a kernel had before CUDA 12.1.
+void check_long_batch(Device device) {
+  constexpr int kTensors = 1300;
+  Tensors inputs;
+  for (int i = 0; i < kTensors; ++i)
+    inputs.push_back(Tensor::from(std::vector<float>(1 + 2 * (i % 3), i), {1 + 2 * (i % 3)}, device));
+  Compiled halve([](const Tensors& x) { return mapped(x, [](const Tensor& one) { return one / 2; }); });
+  CHECK(names_of_steps(halve.program(specs_of(inputs))) == "fused_batch");
+  const Tensors halves = halve.run(inputs);
+  for (int i = 0; i < kTensors; ++i) CHECK(halves[i].to_vector() == std::vector(inputs[i].count(), i / 2.0F));
+}
+TEST_CASE("the last loops of a program make long batches") {
+  check_long_batch(simulate_with_guards(kSmallGpu));
+  check_kernels_compile();
+}
+GPU_TEST_CASE("the last loops of a program make long batches") { check_long_batch(Device::cuda()); }
+
+// Drop-path at a different rate in each layer, and draws of another shape and from other keys.
+Tensors drop_paths(const Tensors& x) {
+  Random random(x[1]), other(x[2]);
+  Tensor y = x[0];
+  for (int layer = 1; layer <= 5; ++layer) {
+    const double kept = 1 - layer / 16.0;
+    y = y + matmul(y, x[3]) * ((random.uniform({7, 1}) <= kept) / kept);
+  }
+  return {y, random.uniform({7, 3}), random.uniform({7, 3}), other.uniform({7, 3})};
+}
+
+void check_draws(Device device) {
+  const Tensors on_cpu = {cast(noise(1, {7, 4}), DType::float32), random_keys({1, 2, 3, 4, 5, 6, 7}), random_keys({8}),
+                          cast(noise(2, {4, 4}), DType::float32)};
+  const Tensors on_gpu = mapped(on_cpu, [&](const Tensor& x) { return x.to(device); });
+  Compiled compiled(drop_paths);
+  const Tensors got = compiled.run(on_gpu), expected = drop_paths(on_cpu);
+  CHECK(relative_error(got[0], expected[0]) < 1e-5);
+  for (size_t i = 1; i < got.size(); ++i) CHECK(got[i].to_vector() == expected[i].to_vector());
+  const auto draws = [](const Step& step) { return step.primitive->name() == "random_uniform"; };
+  CHECK(std::ranges::count_if(compiled.program(specs_of(on_gpu)).steps, draws) == 3);
+}
+TEST_CASE("small draws of one shape take one launch") {
+  check_draws(simulate_with_guards(kSmallGpu));
+  check_kernels_compile();
+}
+GPU_TEST_CASE("small draws of one shape take one launch") { check_draws(Device::cuda()); }
 
 TEST_CASE("the pieces of a transformer block take no needless launch") {
   const Device device = simulate(kWideGpu);
