@@ -168,7 +168,7 @@ Tensors lower(const Hardware& hardware, const ImageConvolution& convolution, con
     if (epilogue != Epilogue{}) return convolution.definition(inputs);
     if (inputs[0].count() == 0) return {full(output, 0)};
     const Tensor products = widen(inputs[0]) * widen(operands[1]);
-    return {cast(convolution.transposed() ? products : sum(products, {3}, KeepAxes::yes), output.dtype)};
+    return {cast(inputs[0].size(3) == 1 ? products : sum(products, {3}, KeepAxes::yes), output.dtype)};
   }
   if (Tensors tiled = lower_depthwise(convolution, problem, inputs); !tiled.empty()) return tiled;
   if (is_thin(sizes)) return Lowered::of(convolution, inputs, operands, {output}, directly(problem), {.outputs = 1});
