@@ -97,8 +97,12 @@ Graph join_gradients(const Hardware& hardware, const Graph& graph) {
 
 }  // namespace
 
+Tensors join_mlp(const Hardware&, const Rewriter&, const Node& last, const Tensors& inputs);  // in mlp.cpp
+
 Graph join_depthwise(const Hardware& hardware, const Graph& graph) {
-  return join_gradients(hardware, Rewriter().run(graph, absorb_gelu));
+  const Graph joined = join_gradients(hardware, Rewriter().run(graph, absorb_gelu));
+  Rewriter rewriter;
+  return rewriter.run(joined, std::bind_front(join_mlp, hardware, std::cref(rewriter)));
 }
 
 }  // namespace fovea::cuda

@@ -1,282 +1,259 @@
 #pragma once
 
 // Attention on tensor cores, in bfloat16. A chunk of up to 128 keys and values lies in shared memory, and a warp keeps
-// its 16 queries' scores for them in registers, so no score reaches global memory. These networks reduce their keys, so
-// there is mostly one chunk. Exponentials are in base 2.
+// the scores of its P::kRows times 16 queries in registers, so no score reaches global memory. Exponentials are in
+// base 2. With several chunks, the forward pass also stores the logarithm of each softmax's total, for the gradients.
 
 #include "matrix.cuh"
+
+// The keys meet the queries, and the values meet the output's gradient. Each of these pairs is called a side.
+constexpr int kKeySide = 0, kValueSide = 1;
 
 template <typename P>
 struct Head {
   using Index = typename P::Index;
-  static constexpr int kKeyTiles = P::kChunk / 16, kWidthTiles = P::kWidth / 16, kBlockQueries = 16 * P::kWarps;
+  static constexpr int kKeyTiles = P::kChunk / 16, kWidthTiles = P::kWidth / 16, kThreads = 32 * P::kWarps;
+  static constexpr int kBlockQueries = 16 * P::kRows * P::kWarps;
+  static constexpr int kLines = 2 * P::kRows;  // the queries of which a lane has parts; it shares each with three more
   static constexpr Index kPitch = P::kHeads * P::kWidth;
-  using Keys = SharedMatrix<P::kChunk, P::kWidth>;
-  using Queries = SharedMatrix<kBlockQueries, P::kWidth>;
-  using Scores = Sums[kKeyTiles];     // of a warp's queries
-  using Mixture = Sums[kWidthTiles];  // likewise
+  static constexpr float kExponentScale = P::kScale * 1.44269504F;
+  using Scores = Sums[kKeyTiles][P::kRows];     // of a warp's queries
+  using Mixture = Sums[kWidthTiles][P::kRows];  // likewise
+  struct Shared {
+    SharedMatrix<P::kChunk, P::kWidth> keys[2];
+    SharedMatrix<kBlockQueries, P::kWidth> queries[P::kQuerySides];
+  };
 
   // P::kSplits blocks share a head's queries.
-  __forceinline__ Head() {
-    chunk = blockIdx.x;
+  __forceinline__ explicit Head(Operands given) : operands(given), chunk(blockIdx.x) {
     split = take(chunk, P::kSplits);
-    const Index head = take(chunk, P::kHeads);
+    channel = take(chunk, P::kHeads) * P::kWidth;
     image = take(chunk, P::kBatch);
-    channel = head * P::kWidth;
-    queries_start = image * P::kQueries * kPitch + channel;
-    statistics_start = (image * P::kHeads + head) * P::kQueries;
+    first = split * kBlockQueries;
   }
 
-  static __forceinline__ int warp() { return threadIdx.x / 32; }
   __forceinline__ Index keys_left() const { return P::kChunks == 1 ? P::kKeys : P::kKeys - chunk * P::kChunk; }
+  __forceinline__ Index index_of(Index query) const { return (image * P::kQueries + query) * kPitch + channel; }
 
   // The values may be the second half of each row of the keys' tensor.
-  __forceinline__ void fetch_keys_and_values(Keys& keys, Keys& values, Operands operands) const {
-    constexpr Index kRow = P::kKeyPitch;
-    const Index start = (image * P::kKeys + chunk * P::kChunk) * kRow + channel;
-    keys.template copy_from<32 * P::kWarps>(operand<BFloat16>(operands, 1) + start, kRow, keys_left());
-    values.template copy_from<32 * P::kWarps>(operand<BFloat16>(operands, 2) + start + kRow - kPitch, kRow,
-                                              keys_left());
+  __forceinline__ void fetch_chunk(int side) const {
+    const Index start = (image * P::kKeys + chunk * P::kChunk) * P::kKeyPitch + side * (P::kKeyPitch - kPitch);
+    const BFloat16* source = operand<BFloat16>(operands, 1 + side) + start + channel;
+    shared.keys[side].template copy_from<kThreads>(source, P::kKeyPitch, keys_left());
   }
-  __forceinline__ void fetch_queries(Queries& matrix, const void* source, Index first) const {
-    matrix.template copy_from<32 * P::kWarps>(static_cast<const BFloat16*>(source) + queries_start + first * kPitch,
-                                              kPitch, P::kQueries - first);
-  }
-
-  static __forceinline__ void add_dot_products(Scores& scores, const Queries& queries, const Keys& keys) {
-#pragma unroll
-    for (int part = 0; part < kWidthTiles; ++part) {
-      const First own = queries.first(warp(), part);
-#pragma unroll
-      for (int key = 0; key < kKeyTiles; ++key) scores[key].add_product(own, keys.second(key, part));
-    }
-  }
-
-  static __forceinline__ void add_mixture(Mixture& mixture, const Scores& weights, const Keys& keys) {
-#pragma unroll
-    for (int key = 0; key < kKeyTiles; ++key) {
-      const First own = weights[key].rounded();
-#pragma unroll
-      for (int part = 0; part < kWidthTiles; ++part)
-        mixture[part].add_product(own, keys.template transposed<Second>(part, key));
-    }
-  }
-
-  // As the warp's rows of a tensor like the queries.
-  __forceinline__ void store_mixture(BFloat16* target, Index first, const Mixture& mixture) const {
-    const Index row = first + 16 * warp();
-#pragma unroll
-    for (int part = 0; part < kWidthTiles; ++part) {
-      mixture[part].store_to(target + queries_start + row * kPitch + 16 * part, kPitch, P::kQueries - row);
-    }
-  }
-
-  // Calls visit(tile, element, half): a lane has parts of two rows, and shares each with three neighbours.
-  template <int kTiles = kKeyTiles, typename Visit>
-  static __forceinline__ void for_elements(const Visit& visit) {
-#pragma unroll
-    for (int tile = 0; tile < kTiles; ++tile) {
-#pragma unroll
-      for (int element = 0; element < 8; ++element) visit(tile, element, element / 2 % 2);
-    }
-  }
-
-  __forceinline__ void find_scores(Scores& scores, const Queries& queries, const Keys& keys) const {
-    add_dot_products(scores, queries, keys);
-    for_elements([&](int key, int element, int /*half*/) {
-      float& score = scores[key].at[element];
-      const bool is_key = P::kKeys % P::kChunk == 0 || 16 * key + Sums::column(element) < keys_left();
-      score = is_key ? score * (P::kScale * 1.44269504F) : negative_infinity();
+  __forceinline__ void fetch_queries() const {
+    unrolled<P::kQuerySides>([&](int side) {
+      const BFloat16* source = operand<BFloat16>(operands, side == kKeySide ? 0 : 3) + index_of(first);
+      shared.queries[side].template copy_from<kThreads>(source, kPitch, P::kQueries - first);
     });
   }
 
-  // A softmax that meets its scores a chunk at a time.
-  struct Softmax {
-    // Turns scores into weights that are yet to be divided by the total. What was summed with earlier weights must be
-    // multiplied by `correction`.
-    __forceinline__ void add(Scores& scores) {
-      const float before[2] = {largest[0], largest[1]};
-      for_elements([&](int key, int i, int half) { largest[half] = fmaxf(largest[half], scores[key].at[i]); });
-#pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        largest[half] = fmaxf(largest[half], __shfl_xor_sync(kWholeWarp, largest[half], 1));
-        largest[half] = fmaxf(largest[half], __shfl_xor_sync(kWholeWarp, largest[half], 2));
-        correction[half] = P::kChunks == 1 ? 1 : rough_exp2(before[half] - largest[half]);
-        share[half] *= correction[half];
-      }
-      for_elements([&](int key, int i, int half) {
-        share[half] += scores[key].at[i] = rough_exp2(scores[key].at[i] - largest[half]);
+  // For each chunk, calls early(scores) with `side` of it in shared memory, and then late(scores) with the other side.
+  // Either is copied while the other is in use.
+  template <typename Early, typename Late>
+  __forceinline__ void for_chunks(int side, const Early& early, const Late& late) {
+    fetch_queries();
+    fetch_chunk(side);
+#pragma unroll 1
+    for (int round = 0; round < P::kChunks; ++round) {
+      if (P::kChunks > 1) finish_copies();
+      fetch_chunk(1 - side);
+      if (P::kChunks == 1) finish_copies();
+      Scores scores;
+      early(scores);
+      if (P::kChunks > 1) finish_copies();
+      if (P::kChunks > 1 && ++chunk < P::kChunks) fetch_chunk(side);
+      late(scores);
+    }
+  }
+
+  __forceinline__ void add_dot_products(Scores& scores, int side) const {
+    add_products<kWidthTiles>(
+        scores, [&](int row, int part) { return shared.queries[side].first(warp * P::kRows + row, part); },
+        [&](int key, int part) { return shared.keys[side].second(key, part); });
+  }
+  __forceinline__ void add_mixture(Mixture& mixture, const Scores& weights, int side) const {
+    add_products<kKeyTiles>(
+        mixture, [&](int row, int key) { return weights[key][row].rounded(); },
+        [&](int part, int key) { return shared.keys[side].template transposed<Second>(part, key); });
+  }
+
+  // As the warp's rows of an operand like the queries.
+  __forceinline__ void store_mixture(int position, Mixture& mixture) const {
+    for_tiles(mixture, [&](const Sums& sums, int part, int row) {
+      const Index query = first + 16 * (warp * P::kRows + row);
+      sums.store_to(operand<BFloat16>(operands, position) + index_of(query) + 16 * part, kPitch, P::kQueries - query);
+    });
+  }
+
+  // A line's value in an operand that has one for each query and head. Null past the last query, or with one chunk.
+  __forceinline__ float* statistic(int position, int line) const {
+    const Index query = first + 16 * P::kRows * warp + 8 * line + Sums::row(0);
+    return P::kChunks > 1 && query < P::kQueries ? operand<float>(operands, position) + index_of(query) / P::kWidth
+                                                 : nullptr;
+  }
+
+  // Calls visit(value, line, tile, element).
+  template <int kTiles, typename Visit>
+  static __forceinline__ void for_elements(Sums (&sums)[kTiles][P::kRows], const Visit& visit) {
+    for_tiles(sums, [&](Sums& own, int tile, int row) {
+      unrolled<8>([&](int i) { visit(own.at[i], 2 * row + i / 2 % 2, tile, i); });
+    });
+  }
+
+  // Takes the softmax through one more chunk: turns its dot products into weights that are yet to be divided by the
+  // total. What was summed with earlier weights must be multiplied by `correction`.
+  __forceinline__ void weigh(Scores& scores) {
+    if (P::kKeys % P::kChunk != 0 && keys_left() < P::kChunk) {
+      for_elements(scores, [&](float& score, int /*line*/, int tile, int i) {
+        if (16 * tile + Sums::column(i) >= P::kKeys % P::kChunk) score = negative_infinity();
       });
     }
-
-    template <int kTiles>
-    __forceinline__ void divide(Sums (&sums)[kTiles]) const {
-      const float factor[2] = {1 / sum_lanes<4>(share[0]), 1 / sum_lanes<4>(share[1])};
-      for_elements<kTiles>([&](int tile, int i, int half) { sums[tile].at[i] *= factor[half]; });
-    }
-
-    float largest[2] = {negative_infinity(), negative_infinity()}, share[2] = {}, correction[2];
-  };
-
-  // Calls use(weights) for each chunk, while that is in shared memory.
-  template <typename Shared, typename Use>
-  __forceinline__ void for_chunks(Operands operands, Shared& shared, Softmax& softmax, const Use& use) {
-#pragma unroll 1
-    for (chunk = 0; chunk < P::kChunks; ++chunk) {
-      if (chunk > 0) __syncthreads();
-      fetch_keys_and_values(shared.keys, shared.values, operands);
-      finish_copies();
-      Scores weights;
-      find_scores(weights, shared.queries, shared.keys);
-      softmax.add(weights);
-      use(weights);
-    }
+    const bool is_first = P::kChunks == 1 || chunk == 0;
+    unrolled<kLines>([&](int line) {
+      float top = negative_infinity();
+      for_elements(scores, [&](float score, int own, auto...) { top = own == line ? fmaxf(top, score) : top; });
+      top = fmaxf(top, __shfl_xor_sync(kWholeWarp, top, 1));
+      top = fmaxf(top, __shfl_xor_sync(kWholeWarp, top, 2)) * kExponentScale;
+      if (!is_first) top = fmaxf(top, largest[line]);
+      correction[line] = is_first ? 0 : rough_exp2(largest[line] - top);
+      largest[line] = top;
+      total[line] = is_first ? 0 : total[line] * correction[line];
+    });
+    for_elements(scores, [&](float& score, int line, auto...) {
+      total[line] += score = rough_exp2(fmaf(score, kExponentScale, -largest[line]));
+    });
   }
 
-  static __forceinline__ void add_weighted(float (&sums)[2], const Scores& weights, const Scores& values) {
-    for_elements(
-        [&](int key, int i, int half) { sums[half] = fmaf(weights[key].at[i], values[key].at[i], sums[half]); });
+  // Until this is called, a lane has only its own share of each total.
+  template <int kTiles>
+  __forceinline__ void divide_by_totals(Sums (&sums)[kTiles][P::kRows]) {
+    unrolled<kLines>([&](int line) { total[line] = sum_lanes<4>(total[line]); });
+    for_elements(sums, [&](float& sum, int line, auto...) { sum *= 1 / total[line]; });
   }
 
-  Index split, image, chunk, channel, queries_start, statistics_start;
+  // What the gradients need to know of a query's other chunks: the logarithm of its softmax's total, and the weighted
+  // mean of its weights' gradients.
+  __forceinline__ void fetch_statistics() {
+    unrolled<kLines>([&](int line) {
+      log_total[line] = statistic(4, line) ? *statistic(4, line) : 0;
+      mean_grad[line] = statistic(5, line) ? *statistic(5, line) : 0;
+    });
+  }
+
+  // Computes the weights, and turns their gradients into those of the dot products.
+  __forceinline__ void differentiate(Scores& weights, Scores& grads) {
+    add_dot_products(weights, kKeySide);
+    if constexpr (P::kChunks == 1) {
+      weigh(weights);
+      divide_by_totals(weights);
+      for_elements(grads, [&](float grad, int line, int tile, int i) {
+        mean_grad[line] = fmaf(weights[tile][line / 2].at[i], grad, mean_grad[line]);
+      });
+      unrolled<kLines>([&](int line) { mean_grad[line] = sum_lanes<4>(mean_grad[line]); });
+    }
+    for_elements(grads, [&](float& grad, int line, int tile, int i) {
+      float& weight = weights[tile][line / 2].at[i];
+      // The keys past the last are zeros, and so add nothing as long as their weights are finite.
+      if (P::kChunks > 1) weight = rough_exp2(fminf(fmaf(weight, kExponentScale, -log_total[line]), 0));
+      grad = weight * (grad - mean_grad[line]) * P::kScale;
+    });
+  }
+
+  Operands operands;
+  Shared& shared = shared_memory_as<Shared, P>();
+  const int warp = threadIdx.x / 32;
+  Index split, image, chunk, channel, first;  // the last is the block's first query
+  float largest[kLines], total[kLines], correction[kLines], log_total[kLines], mean_grad[kLines];
 };
 
 template <typename P>
 __forceinline__ void attention(Operands operands) {
-  using H = Head<P>;
-  struct Shared {
-    typename H::Keys keys, values;
-    typename H::Queries queries;
+  Head<P> head(operands);
+  typename Head<P>::Mixture mixture;
+  const auto find_weights = [&](auto& weights) {
+    head.add_dot_products(weights, kKeySide);
+    head.weigh(weights);
   };
-  Shared& shared = shared_memory_as<Shared, P>();
-  H head;
-  const auto first = head.split * H::kBlockQueries;
-  head.fetch_queries(shared.queries, operands[0], first);
-
-  typename H::Softmax softmax;
-  typename H::Mixture mixture;
-  head.for_chunks(operands, shared, softmax, [&](const typename H::Scores& weights) {
-    H::template for_elements<H::kWidthTiles>(
-        [&](int part, int i, int half) { mixture[part].at[i] *= softmax.correction[half]; });
-    H::add_mixture(mixture, weights, shared.values);
+  head.for_chunks(kKeySide, find_weights, [&](const auto& weights) {
+    if (P::kChunks > 1)
+      head.for_elements(mixture, [&](float& sum, int line, auto...) { sum *= head.correction[line]; });
+    head.add_mixture(mixture, weights, kValueSide);
   });
-  softmax.divide(mixture);
-  head.store_mixture(operand<BFloat16>(operands, P::kOutput), first, mixture);
+  head.divide_by_totals(mixture);
+  head.store_mixture(P::kOutput, mixture);
+  unrolled<Head<P>::kLines>([&](int line) {
+    float* target = head.statistic(P::kOutput + 1, line);
+    if (target && threadIdx.x % 4 == 0) *target = head.largest[line] + log2f(head.total[line]);
+  });
 }
 
-// What the gradient needs to know of a query's other chunks: the logarithm of its softmax's total, and the weighted
-// mean of its weights' gradients.
+// The queries' gradient, where there are several chunks.
 template <typename P>
-__forceinline__ void attention_statistics(Operands operands) {
-  using H = Head<P>;
-  struct Shared {
-    typename H::Keys keys, values;
-    typename H::Queries queries, grads;
-  };
-  Shared& shared = shared_memory_as<Shared, P>();
-  H head;
-  const auto first = head.split * H::kBlockQueries;
-  head.fetch_queries(shared.queries, operands[0], first);
-  head.fetch_queries(shared.grads, operands[3], first);
-
-  typename H::Softmax softmax;
-  float dots[2] = {};
-  head.for_chunks(operands, shared, softmax, [&](const typename H::Scores& weights) {
-    typename H::Scores grads;
-    H::add_dot_products(grads, shared.grads, shared.values);
-    dots[0] *= softmax.correction[0], dots[1] *= softmax.correction[1];
-    H::add_weighted(dots, weights, grads);
+__forceinline__ void attention_query_grad(Operands operands) {
+  Head<P> head(operands);
+  head.fetch_statistics();
+  typename Head<P>::Mixture query_grads;
+  const auto find_grads = [&](auto& grads) { head.add_dot_products(grads, kValueSide); };
+  head.for_chunks(kValueSide, find_grads, [&](auto& grads) {
+    typename Head<P>::Scores weights;
+    head.differentiate(weights, grads);
+    head.add_mixture(query_grads, grads, kKeySide);
   });
-#pragma unroll
-  for (int half = 0; half < 2; ++half) {
-    const float total = sum_lanes<4>(softmax.share[half]);
-    const float statistics[2] = {softmax.largest[half] + log2f(total), sum_lanes<4>(dots[half]) / total};
-    const auto query = first + 16 * H::warp() + Sums::row(2 * half);
-    if (query >= P::kQueries || threadIdx.x % 4 != 0) continue;
-    store(operand<float>(operands, P::kOutput) + 2 * (head.statistics_start + query), statistics);
-  }
+  head.store_mixture(P::kOutput, query_grads);
 }
 
-// A block takes one chunk. The weights are computed again; then the warps change roles: each takes 16 keys, and adds
-// the block's queries to their gradients. The first output is each chunk's part of the queries' gradient, and the
-// second each split's part of the keys' and values', side by side.
+// A block takes one chunk. The weights are computed again; then the warps change roles: each adds the block's queries
+// to the gradients of 32 keys or 32 values. The outputs are each split's part of those two gradients, apart or side by
+// side as the keys and values are, and then, if there is only one chunk, the queries' gradient.
 template <typename P>
 __forceinline__ void attention_grad(Operands operands) {
   using H = Head<P>;
-  using Index = typename P::Index;
-  struct Shared {
-    typename H::Keys keys, values;
-    typename H::Queries queries, grads;
-    SharedMatrix<H::kBlockQueries, P::kChunk> weights, score_grads;
+  struct Shared : H::Shared {
+    SharedMatrix<H::kBlockQueries, P::kChunk> factors[2];  // the dot products' gradients, and the weights
   };
-  static_assert(P::kWarps >= H::kKeyTiles);
-  Shared& shared = shared_memory_as<Shared, P>();
-  const H head;
-  const int warp = H::warp();
-  head.fetch_keys_and_values(shared.keys, shared.values, operands);
+  static_assert(P::kWarps / 2 * 2 >= H::kKeyTiles && P::kRows == 1);
+  auto& factors = shared_memory_as<Shared, P>().factors;
+  H head(operands);
+  const int side = head.warp % 2, first_key_tile = head.warp - side;
+  head.fetch_chunk(kKeySide);
+  head.fetch_chunk(kValueSide);
 
-  typename H::Mixture key_grads, value_grads;
-  for (Index first = head.split * H::kBlockQueries; first < P::kQueries; first += P::kSplits * H::kBlockQueries) {
-    head.fetch_queries(shared.queries, operands[0], first);
-    head.fetch_queries(shared.grads, operands[3], first);
+  Sums side_grads[H::kWidthTiles][2];
+  for (; head.first < P::kQueries; head.first += P::kSplits * H::kBlockQueries) {
+    head.fetch_queries();
+    head.fetch_statistics();
     finish_copies();
 
     typename H::Scores weights, grads;
-    head.find_scores(weights, shared.queries, shared.keys);
-    H::add_dot_products(grads, shared.grads, shared.values);
-    float expected[2] = {};
-    if constexpr (P::kChunks == 1) {
-      typename H::Softmax softmax;
-      softmax.add(weights);
-      softmax.divide(weights);
-      H::add_weighted(expected, weights, grads);
-      expected[0] = sum_lanes<4>(expected[0]), expected[1] = sum_lanes<4>(expected[1]);
-    } else {
-      float statistics[2][2];
-#pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        const Index query = first + 16 * warp + Sums::row(2 * half);
-        load(statistics[half], operand<float>(operands, 4) + 2 * (head.statistics_start + query), query < P::kQueries);
-        expected[half] = statistics[half][1];
-      }
-      H::for_elements(
-          [&](int key, int i, int half) { weights[key].at[i] = rough_exp2(weights[key].at[i] - statistics[half][0]); });
-    }
-    H::for_elements([&](int key, int i, int half) {
-      grads[key].at[i] = weights[key].at[i] * (grads[key].at[i] - expected[half]) * P::kScale;
+    head.add_dot_products(grads, kValueSide);
+    head.differentiate(weights, grads);
+    unrolled<H::kKeyTiles>([&](int key) {
+      grads[key][0].store_to(&factors[kKeySide].at[16 * head.warp][16 * key], factors->kPitch, 16);
+      weights[key][0].store_to(&factors[kValueSide].at[16 * head.warp][16 * key], factors->kPitch, 16);
     });
-#pragma unroll
-    for (int key = 0; key < H::kKeyTiles; ++key) {
-      weights[key].store_to(&shared.weights.at[16 * warp][16 * key], shared.weights.kPitch, 16);
-      grads[key].store_to(&shared.score_grads.at[16 * warp][16 * key], shared.score_grads.kPitch, 16);
+    if constexpr (P::kChunks == 1) {
+      typename H::Mixture query_grads;
+      head.add_mixture(query_grads, grads, kKeySide);
+      head.store_mixture(P::kScratch - 1, query_grads);
     }
-    typename H::Mixture query_grads;
-    H::add_mixture(query_grads, grads, shared.keys);
-    head.store_mixture(operand<BFloat16>(operands, P::kOutput) + head.chunk * P::kBatch * P::kQueries * H::kPitch,
-                       first, query_grads);
     __syncthreads();
 
-    if (warp < H::kKeyTiles) {
-#pragma unroll
-      for (int query = 0; query < P::kWarps; ++query) {
-        const auto own_weights = shared.weights.template transposed<First>(warp, query);
-        const auto own_grads = shared.score_grads.template transposed<First>(warp, query);
-#pragma unroll
-        for (int part = 0; part < H::kWidthTiles; ++part) {
-          key_grads[part].add_product(own_grads, shared.queries.template transposed<Second>(part, query));
-          value_grads[part].add_product(own_weights, shared.grads.template transposed<Second>(part, query));
-        }
-      }
-    }
+    const auto factor = [&](int key, int query) {  // a tile past the chunk's end repeats the last, and is not stored
+      return factors[side].template transposed<First>(smaller(first_key_tile + key, H::kKeyTiles - 1), query);
+    };
+    add_products<P::kWarps>(side_grads, factor, [&](int part, int query) {
+      return head.shared.queries[side].template transposed<Second>(part, query);
+    });
     __syncthreads();
   }
 
-  const Index row = (head.split * P::kBatch + head.image) * P::kKeys + head.chunk * P::kChunk + 16 * warp;
-  const Index rows = head.keys_left() - 16 * warp;
-  BFloat16* corner = operand<BFloat16>(operands, P::kOutput + 1) + row * 2 * H::kPitch + head.channel;
-#pragma unroll
-  for (int part = 0; part < H::kWidthTiles; ++part) {
-    key_grads[part].store_to(corner + 16 * part, 2 * H::kPitch, rows);
-    value_grads[part].store_to(corner + H::kPitch + 16 * part, 2 * H::kPitch, rows);
-  }
+  BFloat16* target = operand<BFloat16>(operands, P::kOutput);
+  if (side == kValueSide)
+    target = P::kKeyPitch > H::kPitch ? target + H::kPitch : operand<BFloat16>(operands, P::kOutput + 1);
+  target += ((head.split * P::kBatch + head.image) * P::kKeys + head.chunk * P::kChunk) * P::kKeyPitch + head.channel;
+  for_tiles(side_grads, [&](const Sums& sums, int part, int tile) {
+    const typename P::Index key = 16 * (first_key_tile + tile), keys = smaller(head.keys_left(), P::kChunk);
+    sums.store_to(target + key * P::kKeyPitch + 16 * part, P::kKeyPitch, keys - key);
+  });
 }

@@ -8,103 +8,58 @@
 #include "epilogue.cuh"
 #include "matrix.cuh"
 
+// A block's outputs: P::kBands bands of P::kRows rows of 16 pixels.
 template <typename P>
-struct NarrowBlock {
+struct ImageTile {
   using Index = typename P::Index;
-  static constexpr int kGroup = P::kInChannels / P::kGroups, kDepth = kGroup < 16 ? 16 : kGroup;
-  static constexpr int kTaps = P::kKernelHeight * P::kKernelWidth, kHeight = P::kRows * P::kBands;
-  static constexpr int kInHeight = (kHeight - 1) * P::kStride + P::kKernelHeight;
-  static constexpr int kInWidth = 15 * P::kStride + P::kKernelWidth;
-  static constexpr int kThreads = 2 * P::kSpan * P::kBands;
+  using Band = Sums[P::kRows];  // for 16 channels
+  static constexpr int kHeight = P::kRows * P::kBands, kInWidth = 15 * P::kStride + P::kKernelWidth;
+  static constexpr int kInPixels = ((kHeight - 1) * P::kStride + P::kKernelHeight) * kInWidth;
 
-  // A lane's sums are columns 2n, 2n + 1, 2n + 8 and 2n + 9 of a tile. The filter's rows are dealt out to make those
-  // four neighbouring channels.
-  __forceinline__ void fetch_filter(const BFloat16* source, Index first_channel) {
-    filter.template fill<kThreads, smaller(kGroup, 8)>(source, [&](unsigned row, unsigned column) {
-      const int channel = row / 16 * 16 + row % 8 / 2 * 4 + row % 16 / 8 * 2 + row % 2, input = column % kDepth;
-      const bool meets = kGroup >= 16 || input / kGroup == channel % 16 / kGroup;
-      return meets ? ((first_channel + channel) * kTaps + int(column / kDepth)) * kGroup + input % kGroup : -1;
+  __forceinline__ explicit ImageTile(Index tile) : image(tile) {
+    left = take(image, (P::kOutWidth + 15) / 16) * 16;
+    top = take(image, (P::kOutHeight + kHeight - 1) / kHeight) * kHeight;
+  }
+
+  // For a pixel under the tile, its index in the input, or -1 if it is padding.
+  __forceinline__ Index locate(unsigned pixel, int channel) const {
+    const Index row = top * P::kStride - P::kPadding + int(pixel / kInWidth);
+    const Index column = left * P::kStride - P::kPadding + int(pixel % kInWidth);
+    const bool inside = row >= 0 && row < P::kInHeight && column >= 0 && column < P::kInWidth;
+    return inside ? ((image * P::kInHeight + row) * P::kInWidth + column) * P::kInChannels + channel : -1;
+  }
+
+  // Applies column `across` of a filter, whose tiles weight(down) gives, to the channels from 16 * `part` on.
+  template <typename Pixels, typename Weight>
+  static __forceinline__ void add_column(Band& sums, int band, const Pixels& pixels, int across, int part,
+                                         const Weight& weight) {
+    Second weights[P::kKernelHeight];
+    unrolled<P::kKernelHeight>([&](int down) { weights[down] = weight(down); });
+    unrolled<(P::kRows - 1) * P::kStride + P::kKernelHeight>([&](int row) {
+      const int first_pixel = (band * P::kRows * P::kStride + row) * kInWidth + across;
+      const auto own = pixels.template rows_from<First>(first_pixel, P::kStride, part);
+      unrolled<P::kKernelHeight>([&](int down) {
+        const int y = (row - down) / P::kStride;
+        if (row >= down && (row - down) % P::kStride == 0 && y < P::kRows) sums[y].add_product(own, weights[down]);
+      });
     });
   }
 
-  // Where a tile's outputs start.
-  struct Corner {
-    __forceinline__ explicit Corner(Index tile) : image(tile) {
-      left = take(image, (P::kOutWidth + 15) / 16) * 16;
-      top = take(image, (P::kOutHeight + kHeight - 1) / kHeight) * kHeight;
-    }
-
-    Index image, top, left;
-  };
-
-  __forceinline__ void fetch_pixels(const BFloat16* source, const Corner& corner) {
-    pixels.template fill<kThreads>(source, [&](unsigned pixel, int channel) {
-      const Index row = corner.top * P::kStride - P::kPadding + int(pixel / kInWidth);
-      const Index column = corner.left * P::kStride - P::kPadding + int(pixel % kInWidth);
-      const bool inside = row >= 0 && row < P::kInHeight && column >= 0 && column < P::kInWidth;
-      return inside ? ((corner.image * P::kInHeight + row) * P::kInWidth + column) * P::kInChannels + channel : -1;
-    });
+  // A lane's sums are columns 2n, 2n + 1, 2n + 8 and 2n + 9 of a tile. A weight's rows are dealt out to make those four
+  // neighbouring channels, which is what `finish` expects.
+  static __forceinline__ int channel_of(unsigned row) {
+    return row / 16 * 16 + row % 8 / 2 * 4 + row % 16 / 8 * 2 + row % 2;
   }
 
-  // For the outputs from 16 * `slice` on, in the rows from `top` on.
-  __forceinline__ void multiply(Sums (&sums)[P::kRows], int slice, int top) const {
-    constexpr int kParts = kDepth / 16;
-    const int first_part = P::kGroups == 1 ? 0 : slice / kParts * kParts;
-#pragma unroll
-    for (int step = 0; step < kParts * P::kKernelWidth; ++step) {
-      const int part = step % kParts, across = step / kParts;
-      Second weights[P::kKernelHeight];
-#pragma unroll
-      for (int down = 0; down < P::kKernelHeight; ++down) {
-        weights[down] = filter.second(slice, (down * P::kKernelWidth + across) * kParts + part);
-      }
-#pragma unroll
-      for (int row = 0; row < (P::kRows - 1) * P::kStride + P::kKernelHeight; ++row) {
-        const auto own = pixels.template rows_from<First>((top * P::kStride + row) * kInWidth + across, P::kStride,
-                                                          first_part + part);
-#pragma unroll
-        for (int down = 0; down < P::kKernelHeight; ++down) {
-          const int y = (row - down) / P::kStride;
-          if (row >= down && (row - down) % P::kStride == 0 && y < P::kRows) sums[y].add_product(own, weights[down]);
-        }
-      }
-    }
-  }
-
-  SharedMatrix<P::kSpan, kTaps * kDepth> filter;
-  SharedMatrix<kInHeight * kInWidth, P::kGroups == 1 ? P::kInChannels : P::kSpan> pixels;
-};
-
-template <typename P>
-__forceinline__ void narrow_convolution(Operands operands) {
-  using Index = typename P::Index;
-  using Block = NarrowBlock<P>;
-  using Corner = typename Block::Corner;
-  Block& block = shared_memory_as<Block, P>();
-  Index split = blockIdx.x, band = threadIdx.x / 32;
-  const Index first_channel = take(split, P::kOutChannels / P::kSpan) * P::kSpan, slice = take(band, P::kSpan / 16);
-  const Index channel = first_channel + 16 * slice + threadIdx.x % 4 * 4;
-  const Epilogue<P, 4> epilogue(operands, channel);
-  const BFloat16* input = operand<BFloat16>(operands, 0) + (P::kGroups == 1 ? 0 : first_channel);
-  block.fetch_filter(operand<BFloat16>(operands, 1), first_channel);
-  block.fetch_pixels(input, Corner(split));
-
-#pragma unroll 1
-  for (Index tile = split; tile < P::kTiles; tile += P::kSplits) {
-    finish_copies();
-    Sums sums[P::kRows];
-    block.multiply(sums, slice, band * P::kRows);
-    __syncthreads();
-    if (tile + P::kSplits < P::kTiles) block.fetch_pixels(input, Corner(tile + P::kSplits));
-
-    const Corner corner(tile);
+  // Applies the epilogue and stores the results, of which this lane has four channels from `channel` on.
+  __forceinline__ void finish(Operands operands, const Epilogue<P, 4>& epilogue, const Band& sums, int band,
+                              Index channel, BFloat16* target) const {
     const auto for_outputs = [&](const auto& visit) {
-#pragma unroll
-      for (int output = 0; output < 2 * P::kRows; ++output) {
-        const Index row = corner.top + band * P::kRows + output / 2, column = corner.left + Sums::row(2 * (output % 2));
-        visit(output, ((corner.image * P::kOutHeight + row) * P::kOutWidth + column) * P::kOutChannels + channel,
+      unrolled<2 * P::kRows>([&](int output) {
+        const Index row = top + band * P::kRows + output / 2, column = left + Sums::row(2 * (output % 2));
+        visit(output, ((image * P::kOutHeight + row) * P::kOutWidth + column) * P::kOutChannels + channel,
               row < P::kOutHeight && column < P::kOutWidth);
-      }
+      });
     };
     float residuals[2 * P::kRows][4];
     if constexpr (P::kResidual >= 0) {
@@ -116,7 +71,54 @@ __forceinline__ void narrow_convolution(Operands operands) {
       const float* own = sums[output / 2].at + 2 * (output % 2);
       float values[4] = {own[0], own[1], own[4], own[5]};
       epilogue.apply(values, residuals[output]);
-      if (inside) store(operand<BFloat16>(operands, P::kOutput) + index, values);
+      if (inside) store(target + index, values);
     });
+  }
+
+  Index image, top, left;
+};
+
+template <typename P>
+__forceinline__ void narrow_convolution(Operands operands) {
+  using Index = typename P::Index;
+  using Tile = ImageTile<P>;
+  constexpr int kGroup = P::kInChannels / P::kGroups, kDepth = kGroup < 16 ? 16 : kGroup, kParts = kDepth / 16;
+  constexpr int kTaps = P::kKernelHeight * P::kKernelWidth, kThreads = 2 * P::kSpan * P::kBands;
+  struct Shared {
+    SharedMatrix<P::kSpan, kTaps * kDepth> filter;
+    SharedMatrix<Tile::kInPixels, P::kGroups == 1 ? P::kInChannels : P::kSpan> pixels;
+  };
+  Shared& shared = shared_memory_as<Shared, P>();
+  Index split = blockIdx.x, band = threadIdx.x / 32;
+  const Index first_channel = take(split, P::kOutChannels / P::kSpan) * P::kSpan, slice = take(band, P::kSpan / 16);
+  const Index lane_channel = first_channel + 16 * slice + threadIdx.x % 4 * 4;
+  const int first_part = P::kGroups == 1 ? 0 : slice / kParts * kParts;
+  const Epilogue<P, 4> epilogue(operands, lane_channel);
+
+  const BFloat16* input = operand<BFloat16>(operands, 0) + (P::kGroups == 1 ? 0 : first_channel);
+  const auto fetch_pixels = [&](const Tile& tile) {
+    shared.pixels.template fill<kThreads>(input, [&](int pixel, int channel) { return tile.locate(pixel, channel); });
+  };
+  const auto locate_weight = [&](unsigned row, unsigned column) {
+    const int channel = Tile::channel_of(row), read = column % kDepth;
+    const bool meets = kGroup >= 16 || read / kGroup == channel % 16 / kGroup;
+    return meets ? ((first_channel + channel) * kTaps + int(column / kDepth)) * kGroup + read % kGroup : -1;
+  };
+  shared.filter.template fill<kThreads, smaller(kGroup, 8)>(operand<BFloat16>(operands, 1), locate_weight);
+  fetch_pixels(Tile(split));
+
+#pragma unroll 1
+  for (Index tile = split; tile < P::kTiles; tile += P::kSplits) {
+    finish_copies();
+    typename Tile::Band sums;
+    unrolled<kParts * P::kKernelWidth>([&](int step) {
+      const int part = step % kParts, across = step / kParts;
+      Tile::add_column(sums, band, shared.pixels, across, first_part + part, [&](int down) {
+        return shared.filter.second(slice, (down * P::kKernelWidth + across) * kParts + part);
+      });
+    });
+    __syncthreads();
+    if (tile + P::kSplits < P::kTiles) fetch_pixels(Tile(tile + P::kSplits));
+    Tile(tile).finish(operands, epilogue, sums, band, lane_channel, operand<BFloat16>(operands, P::kOutput));
   }
 }
