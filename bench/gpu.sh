@@ -3,7 +3,8 @@
 #
 #   bench/gpu.sh [STAGE...]        all of them if none is named:
 #
-#   tests sanitizer compare fovea peer table sustained photos general-train general-infer precision
+#   tests sanitizer compare fovea peer fovea-dinov2 peer-dinov2 table sustained photos general-train general-infer
+#   precision
 #
 # Each stage stops itself within ten minutes and ends with a table, and a failure does not stop the others. Settings,
 # from the environment:
@@ -11,7 +12,8 @@
 #   LOGS      where logs and tables go (BUILD/gpu)
 #   PHOTOS    a folder laid out as DUTS-TE is, for `compare`, `photos` and `precision`
 #   TRAINING  one laid out as DUTS-TR is, for `sustained`, `photos` and `precision` (PHOTOS/../DUTS-TR)
-#   PYTHON    3.11 or later; `compare` and `peer` need torch, timm, safetensors and pillow (python3)
+#   DINOV2    the backbone of the two stages named after it (dinov2_small)
+#   PYTHON    3.11 or later; `compare` and the `peer` stages need torch, timm, safetensors and pillow (python3)
 set -uo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 build=${BUILD:-$root/build}
@@ -20,9 +22,16 @@ python=${PYTHON:-python3}
 twin=$root/bench/twin
 mkdir -p "$out"
 
-# Model, job and batch.
-timed=("pasnet train 6" "paanet train 8" "pasnet train 32" "paanet train 32"
-       "pasnet infer 1" "paanet infer 1" "pasnet infer 32" "paanet infer 32")
+# Model, job, batch and size, and the backbone unless it is the paper's.
+paper_jobs=("pasnet train 6 256" "paanet train 8 256" {pasnet,paanet}" "{"train 32","infer 1","infer 32"}" 256")
+dinov2_jobs=({pasnet,paanet}" "{"train 16","infer 1","infer 32"}" 448 ${DINOV2:-dinov2_small}")
+
+# Sets the variables of one of those jobs, with `name` for its logs and `options` for either side's program.
+read_job() {
+  read -r model kind batch size backbone <<<"$1"
+  name=$model${backbone:+-$backbone}-$kind-$batch
+  options=(--batch "$batch" --size "$size" ${backbone:+--backbone "$backbone"})
+}
 
 # Where cuDNN is installed only as PyTorch's dependency, use that one.
 wheels=$("$python" -c 'import glob, sysconfig; print(":".join(glob.glob(sysconfig.get_path("purelib") + "/nvidia/*/lib")))')
@@ -70,7 +79,7 @@ stage_sanitizer() {
   local tool
   for tool in memcheck racecheck synccheck; do
     start "$tool" env FOVEA_CUDA_KERNELS=reference compute-sanitizer --tool "$tool" --error-exitcode 1 "${gpu_tests[@]}" \
-      --test-case='the op table*,awkward shapes*,narrow*,random graphs*,a norm*,batches*'
+      --test-case='the op table*,awkward shapes*,narrow*,random graphs*,a norm*,batches*,attention to*,an MLP*'
   done
   wait_for_all
 }
@@ -89,16 +98,16 @@ stage_compare() {
 
 # Each job starts with an empty kernel cache, and then runs again with what that left. One that hangs is stopped early,
 # to leave time for the others.
-stage_fovea() {
-  local job model kind batch cache state flags status=0
-  for job in "${timed[@]}"; do
-    read -r model kind batch <<<"$job"
+time_fovea() {
+  local job model kind batch size backbone name options cache state flags status=0
+  for job; do
+    read_job "$job"
     cache=$(mktemp -d)
-    rm -f "$out/fovea-$model-$kind-$batch"-*.log
+    rm -f "$out/fovea-$name"-*.log
     for state in cold warm profile; do
       [[ $state == profile ]] && flags=(--profile) || flags=()
-      run "fovea-$model-$kind-$batch-$state" env XDG_CACHE_HOME="$cache" timeout --foreground 150 \
-        "$build/bin/fovea-bench" --model "$model" --job "$kind" --batch "$batch" --device cuda --precision bf16 \
+      run "fovea-$name-$state" env XDG_CACHE_HOME="$cache" timeout --foreground 150 \
+        "$build/bin/fovea-bench" --model "$model" --job "$kind" "${options[@]}" --device cuda --precision bf16 \
         "${flags[@]}" || { status=1; break; }
     done
     rm -r "$cache"
@@ -107,20 +116,25 @@ stage_fovea() {
 }
 
 # All jobs compile at once, for minutes. Then they are timed one at a time.
-stage_peer() {
-  local job model kind batch layout turns
+time_peer() {
+  local job model kind batch size backbone name options layout turns
   turns=$(mktemp -d)
-  for job in "${timed[@]}"; do
-    read -r model kind batch <<<"$job"
-    [[ "$model $kind" == "pasnet train" ]] && layout=nchw || layout=nhwc
-    start "peer-$model-$kind-$batch" "$python" "$twin/time_gpu.py" "$model" "$kind" --batch "$batch" --layout "$layout" \
-      --take-turns "$turns" "${#timed[@]}"
+  for job; do
+    read_job "$job"
+    [[ $name == pasnet-train-* ]] && layout=nchw || layout=nhwc
+    start "peer-$name" "$python" "$twin/time_gpu.py" "$model" "$kind" "${options[@]}" --layout "$layout" \
+      --take-turns "$turns" $#
   done
   wait_for_all
   local status=$?
   rm -r "$turns"
   return $status
 }
+
+stage_fovea() { time_fovea "${paper_jobs[@]}"; }
+stage_peer() { time_peer "${paper_jobs[@]}"; }
+stage_fovea-dinov2() { time_fovea "${dinov2_jobs[@]}"; }
+stage_peer-dinov2() { time_peer "${dinov2_jobs[@]}"; }
 
 # check NAME: one of those in gpu_targets.py. Its table is kept as NAME.md.
 check() {
@@ -131,7 +145,8 @@ check() {
   } | tee "$out/$1.md"
 }
 
-stages=(tests sanitizer compare fovea peer table sustained photos general-train general-infer precision)
+stages=(tests sanitizer compare fovea peer fovea-dinov2 peer-dinov2 table sustained photos general-train general-infer
+        precision)
 (($# > 0)) || set -- "${stages[@]}"
 for stage; do
   [[ " ${stages[*]} " == *" $stage "* ]] || { echo "there is no stage '$stage'; see the top of $0" >&2; exit 2; }
@@ -146,7 +161,7 @@ for stage; do
     printf '| Log | Result | Seconds | Last line |\n|---|---|---|---|\n' >"$commands"
     "stage_$stage" || status=1
     cat "$commands"
-    [[ $stage == fovea || $stage == peer ]] && check table  # which only its own stage judges
+    [[ $stage == fovea* || $stage == peer* ]] && check table  # which only its own stage judges
   else
     check "$stage" || status=1
   fi

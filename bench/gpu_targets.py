@@ -26,6 +26,7 @@ from pathlib import Path
 Row = tuple[dict[str, str], bool | None]  # its cells by heading, and whether it meets its target, if that is known
 DUTS_TR_PAIRS, DUTS_TE_PAIRS = 10553, 5019
 PAPER_BATCH = {"pasnet": 6, "paanet": 8}
+SPEED_UP = 3  # the least that each timed job must gain over PyTorch's best mode
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ class Bench:
 
 
 def speed(bench: Bench) -> Iterator[Row]:
-    """From the logs of the stages `fovea` and `peer`. Without the second, only a miss can be told."""
+    """From the logs of the `fovea` and `peer` stages. Without the peer's, only a miss can be told."""
 
     def figure(log: str, key: str) -> float:
         path = bench.logs / f"{log}.log"
@@ -105,7 +106,8 @@ def speed(bench: Bench) -> Iterator[Row]:
         numbers = {"Fovea, ms": ms, "PyTorch, ms": peer_ms, "Speed-up": round(peer_ms / ms, 2), "Fovea, MiB": mib}
         numbers |= {"PyTorch, MiB": peer_mib, "Cold start, s": cold, "Warm start, s": warm}
         cells = {heading: f"{number:g}".replace("nan", "-") for heading, number in numbers.items()}
-        is_met = cold <= 20 and warm <= 3 and (None if math.isnan(peer_ms) else 2 * ms <= peer_ms and mib <= peer_mib)
+        beats_peer = None if math.isnan(peer_ms) else SPEED_UP * ms <= peer_ms and mib <= peer_mib
+        is_met = cold <= 20 and warm <= 3 and beats_peer
         yield {"Job": job.replace("-", " ")} | cells, is_met
 
 

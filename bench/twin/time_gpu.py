@@ -1,6 +1,7 @@
-"""Times the PyTorch twin on a GPU: the figure that Fovea has to halve.
+"""Times the PyTorch twin on a GPU: the time that Fovea has to cut to a third.
 
     python time_gpu.py pasnet train --batch 6 --modes eager graph compile
+    python time_gpu.py paanet infer --backbone dinov2_small --size 448 --batch 32
 
 A training step is forward, loss, backward and Adam on a batch already on the
 GPU. `graph` replays the eager step as one CUDA graph; `compile` and `autotune`
@@ -32,10 +33,14 @@ from torch import Tensor
 Step = Callable[[], object]
 
 
-def resize_uncast(x: Tensor, like: Tensor) -> Tensor:
+def bilinear_uncast(x: Tensor, height: int, width: int) -> Tensor:
     """Autocast would run the resize, and the concat after it, in float32."""
     with torch.autocast(x.device.type, enabled=False):
-        return F.interpolate(x, size=like.shape[-2:], mode="bilinear")
+        return F.interpolate(x, size=(height, width), mode="bilinear")
+
+
+def resize_uncast(x: Tensor, like: Tensor) -> Tensor:
+    return bilinear_uncast(x, like.shape[-2], like.shape[-1])
 
 
 def fold_batch_norms(backbone: torch.nn.Module) -> None:
@@ -50,7 +55,8 @@ def fold_batch_norms(backbone: torch.nn.Module) -> None:
 def make_step(args: argparse.Namespace, mode: str) -> Step:
     torch.manual_seed(0)
     layout = torch.channels_last if args.layout == "nhwc" else torch.contiguous_format
-    net = NETWORKS[args.network]().cuda().to(memory_format=layout)
+    net = NETWORKS[args.network](**({"backbone": args.backbone} if args.backbone else {}))
+    net = net.cuda().to(memory_format=layout)
     image = torch.randn(args.batch, 3, args.size, args.size, device="cuda").to(memory_format=layout)
     mask = (torch.rand(args.batch, 1, args.size, args.size, device="cuda") > 0.7).float()
     bf16 = args.precision == "bf16"
@@ -66,7 +72,7 @@ def make_step(args: argparse.Namespace, mode: str) -> Step:
         torch._inductor.config.freezing = True
         return torch.no_grad()(compiled(lambda: net(image)[0].sigmoid()))
 
-    networks.resize = resize_uncast
+    networks.resize, networks.bilinear = resize_uncast, bilinear_uncast
     if getattr(net, "frozen", False):
         fold_batch_norms(net.backbone)
         net.backbone.to(dtype=torch.bfloat16 if bf16 else torch.float32, memory_format=layout)
@@ -146,6 +152,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("network", choices=NETWORKS)
     parser.add_argument("job", choices=["train", "infer"])
+    parser.add_argument("--backbone", help="if not the paper's")
     parser.add_argument("--batch", type=int, default=6)
     parser.add_argument("--size", type=int, default=256)
     parser.add_argument("--precision", choices=["bf16", "tf32"], default="bf16")
@@ -161,7 +168,9 @@ def main() -> None:
         start = time.perf_counter()
         eager_step = make_step(args, mode)  # owns the tensors that a captured graph points at
         step = warmed(eager_step, capture=mode != "eager")
-        row = {key: getattr(args, key) for key in ("network", "job", "batch", "size", "precision", "layout")}
+        row = {
+            key: getattr(args, key) for key in ("network", "backbone", "job", "batch", "size", "precision", "layout")
+        }
         row |= {"mode": mode, "startup_s": round(time.perf_counter() - start, 1)}
         with contextlib.ExitStack() as turn:
             if args.take_turns:
@@ -169,7 +178,8 @@ def main() -> None:
             row |= {"ms": round(median_ms(step), 3), "peak_mib": torch.cuda.max_memory_allocated() >> 20}
         print(json.dumps(row), flush=True)
         if args.kernels:
-            with open(f"{args.kernels}/{args.network}-{args.job}-{args.batch}-{mode}.tsv", "w") as file:
+            network = f"{args.network}-{args.backbone}" if args.backbone else args.network
+            with open(f"{args.kernels}/{network}-{args.job}-{args.batch}-{mode}.tsv", "w") as file:
                 file.write(kernel_table(step))
         del step, eager_step
 
