@@ -53,7 +53,7 @@ struct HeadLayout : AttentionSizes {
   Work sweep(Planner& planner, const Step& step) const {
     const HeadLayout tall(*this, pass, 2);
     Work usual = work(step, query_tiles());
-    const std::vector<Candidate> both = {[&] { return usual; }, [&] { return tall.work(step, tall.query_tiles()); }};
+    std::vector<Candidate> both = {[&] { return usual; }, [&] { return tall.work(step, tall.query_tiles()); }};
     if (chunks == 1) return usual;
     return *planner.tuner.fastest(usual.launch->kernel.entry + ", or taller", step, [&] { return both; });
   }

@@ -162,7 +162,8 @@ void check_mlps(Device device) {
       {{.image = {1, 5, 33, 32}, .hidden = 96, .out = 80, .residual = false, .first_relu = true}, 2},
       {{.image = {1, 1, 1, 160}, .hidden = 64, .out = 160}, 1}};
   for (const auto& [mlp, layouts] : layouts_of) {
-    CAPTURE(to_string(mlp.image));
+    const std::string image = to_string(mlp.image);
+    CAPTURE(image);
     const std::vector<int> calls = check_choices(mlp.as_case(), device, "mlp", 1, layouts + 1);
     // Only the last choice has the two products in cuBLASLt.
     if (device.index >= kSmallGpu) CHECK(calls == chained(std::vector<int>(layouts), {2}));
