@@ -50,12 +50,11 @@ struct HeadLayout : AttentionSizes {
 
   // For the passes in which a block goes through all chunks. A warp with twice the queries loads each key half as
   // often, but leaves fewer blocks to fill the GPU.
-  Work sweep(Planner& planner, const Step& step) const {
+  Work sweep(Planner& /*planner*/, const Step& step) const {
     const HeadLayout tall(*this, pass, 2);
     Work usual = work(step, query_tiles());
-    std::vector<Candidate> both = {[&] { return usual; }, [&] { return tall.work(step, tall.query_tiles()); }};
-    if (chunks == 1) return usual;
-    return *planner.tuner.fastest(usual.launch->kernel.entry + ", or taller", step, [&] { return both; });
+    if (chunks > 1) usual.rivals = {tall.work(step, tall.query_tiles())};
+    return usual;
   }
 
   Pass pass;

@@ -7,11 +7,11 @@ namespace fovea::cuda {
 namespace {
 
 // The kernel, for each number of rows that a warp can take. `outline` is the filter with the MLP's outer channels.
-std::vector<Candidate> own_kernels(const Hardware& hardware, const Step& step, const ConvProblem& outline, bool relu) {
+std::vector<Work> own_kernels(const Hardware& hardware, const Step& step, const ConvProblem& outline, bool relu) {
   constexpr int kBands = 4, kMostResults = 256;  // rows times channels, in a warp's registers
   const ConvGeometry& sizes = outline.geometry;
   const int64_t in = sizes.in_channels, out = sizes.out_channels, hidden = sizes.groups;
-  std::vector<Candidate> kernels;
+  std::vector<Work> kernels;
   for (int64_t rows = 4; rows > 0 && in % 16 == 0 && out % 16 == 0 && hidden % 16 == 0; rows /= 2) {
     const int64_t chunk = rows < 4 && hidden % 32 == 0 ? 32 : 16;
     const int64_t pixels = ceil_div((rows * kBands + 2) * 18, 16 * kBands) * 16 * kBands;  // with the tile's border
@@ -21,15 +21,15 @@ std::vector<Candidate> own_kernels(const Hardware& hardware, const Step& step, c
     kernel.set("kRows", rows).set("kBands", kBands).set("kSlices", chunk / 16).set("kHidden", hidden);
     kernel.set("kFirstRelu", relu).set("kSharedBytes", bytes).leave_room_for(2 * rows * out > kMostResults ? 2 : 3);
     const int64_t tiles = sizes.batch * ceil_div(sizes.out_height, rows * kBands) * ceil_div(sizes.out_width, 16);
-    kernels.emplace_back([=] { return kernel.on_blocks(tiles, 32 * kBands, bytes); });
+    kernels.push_back(kernel.on_blocks(tiles, 32 * kBands, bytes));
   }
   return kernels;
 }
 
 // The three convolutions on the kernel's operands, with the two wide tensors in scratch memory.
-Work in_sequence(Planner& planner, const std::vector<Step>& parts) {
+Work in_sequence(Planner& planner, const std::vector<Step>& parts, const std::vector<Work>& rivals) {
   const size_t wide = ceil_div(parts[0].output_specs[0].bytes(), Buffer::kAlignment) * Buffer::kAlignment;
-  Work all{.call = [](Operands /*operands*/, CUstream /*stream*/) {}};
+  Work all{.call = [](Operands /*operands*/, CUstream /*stream*/) {}, .rivals = rivals};
   for (size_t i = 0; i < parts.size(); ++i) {
     const Work work = find_plan(*parts[i].primitive, parts[i].input_specs)(planner, parts[i]);
     if (work.launch) planner.gpu.load({work.launch->kernel});
@@ -83,9 +83,8 @@ Tensors join_mlp(const Hardware& hardware, const Rewriter& rewriter, const Node&
                                    {last.primitive, specs_of(inputs), last.outputs}};
   const int64_t cost = parts[0].multiply_adds() + parts[1].multiply_adds() + parts[2].multiply_adds();
   auto joined = std::make_shared<Lowered>("mlp", first.primitive->attributes(), last.outputs, cost);
-  joined->plan = [=](Planner& planner, const Step& step) {
-    const auto list = [&] { return chained(own, {[&] { return in_sequence(planner, parts); }}); };
-    return *planner.tuner.fastest(own[0]()->launch->kernel.entry + ", or three convolutions", step, list);
+  joined->plan = [=](Planner& planner, const Step& /*step*/) {
+    return planner.gpu.platform.reference_kernels ? own[0] : in_sequence(planner, parts, own);
   };
   return apply_all(joined, operands);
 }

@@ -53,10 +53,11 @@ std::vector<int> check_choices(const Case& test, Device device, const std::strin
   std::istringstream lines(backend.kernel_choices());
   size_t taken = 0;
   for (std::string problem; lines >> taken && std::getline(lines, problem);) {
-    if (problem.find(", " + family) != std::string::npos && earlier.find(problem) == std::string::npos)
+    if (problem.find(" or " + family) != std::string::npos && earlier.find(problem) == std::string::npos)
       asked.push_back(problem);
   }
-  CHECK(asked.size() == problems);
+  const bool has_rivals = device.index >= kSmallGpu || !cuda::Platform::from_environment().reference_kernels;
+  CHECK(asked.size() == (has_rivals ? problems : 0));
 
   std::vector<int> calls;
   for (int choice = 0; choice < count; ++choice) {
@@ -109,7 +110,7 @@ void check_attention(Device device) {
 }
 
 TEST_CASE("attention to many keys agrees with the CPU in every layout") {
-  check_attention(simulate(kSmallGpu));
+  check_attention(simulate_with_guards(kSmallGpu));
   check_kernels_compile();
 }
 GPU_TEST_CASE("attention to many keys agrees with the CPU in every layout") { check_attention(Device::cuda()); }
@@ -165,13 +166,13 @@ void check_mlps(Device device) {
     const std::string image = to_string(mlp.image);
     CAPTURE(image);
     const std::vector<int> calls = check_choices(mlp.as_case(), device, "mlp", 1, layouts + 1);
-    // Only the last choice has the two products in cuBLASLt.
-    if (device.index >= kSmallGpu) CHECK(calls == chained(std::vector<int>(layouts), {2}));
+    // Only the first choice has the two products in cuBLASLt.
+    if (device.index >= kSmallGpu) CHECK(calls == chained({2}, std::vector<int>(layouts)));
   }
 }
 
 TEST_CASE("an MLP agrees with the CPU in every layout, and as three convolutions") {
-  check_mlps(simulate(kSmallGpu));
+  check_mlps(simulate_with_guards(kSmallGpu));
   check_kernels_compile();
 }
 GPU_TEST_CASE("an MLP agrees with the CPU in every layout, and as three convolutions") { check_mlps(Device::cuda()); }
