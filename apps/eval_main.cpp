@@ -13,6 +13,7 @@
 namespace fovea {
 namespace {
 
+namespace fs = std::filesystem;
 using Names = std::vector<std::string>;
 
 struct EvalOptions {

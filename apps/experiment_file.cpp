@@ -29,7 +29,7 @@ void read_published(const ConfigTable& sets, Variant& variant) {
 TrainOptions options_of(const Variant& variant, const Assignments& assignments) {
   TrainOptions asked;
   apply_assignments(asked.settings(), assignments);
-  const fs::path first_run = run_folder(asked.out, variant, asked.recipe.seed);
+  const std::filesystem::path first_run = run_folder(asked.out, variant, asked.recipe.seed);
   TrainOptions options = TrainOptions::from(overlay(assignments, {{"out", {first_run}}, {"resume", {"true"}}}));
   options.out = asked.out;
   options.model.validate();
@@ -50,7 +50,7 @@ void require_new(const Variant& variant, const std::vector<Variant>& others) {
 
 }  // namespace
 
-Experiment read_experiment(const fs::path& file, const std::string& only, Assignments flags) {
+Experiment read_experiment(const std::filesystem::path& file, const std::string& only, Assignments flags) {
   ConfigTable top = read_config_table(file);
   Experiment experiment;
   if (flags.contains("measures")) top.values["measures"] = take(flags, "measures");
@@ -86,7 +86,7 @@ Experiment read_experiment(const fs::path& file, const std::string& only, Assign
   return experiment;
 }
 
-fs::path run_folder(const fs::path& out, const Variant& variant, int64_t seed) {
+std::filesystem::path run_folder(const std::filesystem::path& out, const Variant& variant, int64_t seed) {
   return out / slug(variant.name) / fmt::format("seed-{}", seed);
 }
 

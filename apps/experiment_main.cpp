@@ -13,6 +13,8 @@
 namespace fovea {
 namespace {
 
+namespace fs = std::filesystem;
+
 // A variant's finished runs.
 struct Outcome {
   fs::path first_run;

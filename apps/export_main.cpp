@@ -9,13 +9,13 @@
 namespace fovea {
 
 // An ONNX file starts with two bytes of version, and then its producer's name as field 2.
-static bool is_own_onnx(const fs::path& path) {
+static bool is_own_onnx(const std::filesystem::path& path) {
   const MappedFile file(path);
   return file.bytes().empty() || file.bytes().substr(0, 9).ends_with("\x12\5fovea");
 }
 
 int export_main(int argc, char** argv) {
-  fs::path weights = kReadyModel, out;
+  std::filesystem::path weights = kReadyModel, out;
   bool logits = false;
   LoadFlags load;
   const Settings files = {{"weights", &weights, "FILE", "A model.safetensors, a run's folder, or default"},
@@ -39,7 +39,7 @@ int export_main(int argc, char** argv) {
     }
     if (compact && logits) fail<UsageError>("--logits is for an .onnx file");
     // An earlier ONNX export can be made again from its weights. A weights file may be the only copy.
-    if (fs::exists(out) && (compact || !is_own_onnx(out))) {
+    if (std::filesystem::exists(out) && (compact || !is_own_onnx(out))) {
       fail("{} holds {}, so it is not replaced: delete it, or give another --out", out.string(),
            compact ? "weights" : "a model that Fovea did not export");
     }

@@ -10,6 +10,8 @@
 namespace fovea {
 namespace {
 
+namespace fs = std::filesystem;
+
 using Progress = std::function<void(size_t done)>;
 
 // Gives what one module makes of a photo. It is compiled at once, so that a wrong name fails before any work.

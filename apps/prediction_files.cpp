@@ -4,13 +4,14 @@
 
 #include <set>
 
-#include "fovea/base/file.h"
 #include "fovea/base/settings.h"
 #include "fovea/base/text.h"
 #include "fovea/data/listing.h"
 
 namespace fovea {
 namespace {
+
+namespace fs = std::filesystem;
 
 using FileIdentity = std::optional<std::pair<dev_t, ino_t>>;
 

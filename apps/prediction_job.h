@@ -60,7 +60,7 @@ class PredictionJob {
     files_ = std::move(listed.files);
     if (std::count(options.inputs.begin(), options.inputs.end(), kStandardStream) > 0) piped_ = read_standard_input();
 
-    const fs::path model = locate_model(options.weights);
+    const std::filesystem::path model = locate_model(options.weights);
     std::string flags = fmt::format("{} {} {}", cut_.crop, cut_.margin, options.compute.precision);
     for (const auto& [name, values] : model_flags) flags += name + values.at(0);
     recipe_ = checksum(options.weights == kReadyModel ? ready_model_bytes() : MappedFile(model).bytes(), recipe_);
@@ -119,8 +119,9 @@ class PredictionJob {
   }
 
   void choose_format(const PredictOptions& options) {
-    const fs::path& out = options.out;
-    const bool is_named = has_image_extension(out) && !fs::is_directory(out), is_piped = out == kStandardStream;
+    const std::filesystem::path& out = options.out;
+    const bool is_named = has_image_extension(out) && !std::filesystem::is_directory(out),
+               is_piped = out == kStandardStream;
     const std::string extension = options.format.empty() ? ".png" : '.' + options.format;
     const std::optional<ImageFormat> asked = format_named_by("photo" + extension);
     const std::optional<ImageFormat> format = is_named ? format_named_by(out) : asked;
@@ -141,7 +142,7 @@ class PredictionJob {
     cut_.background = parse_colour(colour_or_path);
     recipe_ = checksum(colour_or_path);
   } catch (const Error& error) {
-    if (!fs::exists(colour_or_path)) fail<UsageError>("{}, or the path of a picture", error.what());
+    if (!std::filesystem::exists(colour_or_path)) fail<UsageError>("{}, or the path of a picture", error.what());
     destination_.background = colour_or_path;
     cut_.background = read_image(colour_or_path);
     recipe_ = file_checksum(colour_or_path);
@@ -156,7 +157,9 @@ class PredictionJob {
   // The dates alone would miss other flags, and a photo or a model that was replaced by an older file.
   bool is_up_to_date(const PredictionFile& file, const std::filesystem::path& model) const try {
     std::error_code missing;  // A missing file gets the earliest date.
-    const auto date = [&](const fs::path& path) { return fs::last_write_time(path, missing); };
+    const auto date = [&](const std::filesystem::path& path) {
+      return std::filesystem::last_write_time(path, missing);
+    };
     return date(file.output) >= std::max(date(file.input), date(model)) && read_stamp(file.output) == stamp_for(file);
   } catch (const Error&) {
     return false;  // Reading or writing the file will name the cause.

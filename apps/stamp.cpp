@@ -36,7 +36,7 @@ std::string stamped(std::string file, ImageFormat format, const Stamp& stamp) {
   return file;
 }
 
-std::optional<Stamp> read_stamp(const fs::path& path) {
+std::optional<Stamp> read_stamp(const std::filesystem::path& path) {
   const MappedFile file(path);
   const std::string_view bytes = file.bytes();
   const std::string_view part =

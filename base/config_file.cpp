@@ -47,11 +47,11 @@ std::string quoted(const std::string& text) {
   return stream.str();
 }
 
-std::string quoted_path(const fs::path& path) { return quoted(fs::absolute(path).string()); }
+std::string quoted_path(const std::filesystem::path& path) { return quoted(std::filesystem::absolute(path).string()); }
 
 std::string toml_value(const Setting& setting) {
   if (std::holds_alternative<std::string*>(setting.value)) return quoted(setting.text());
-  if (std::holds_alternative<fs::path*>(setting.value)) return quoted_path(setting.text());
+  if (std::holds_alternative<std::filesystem::path*>(setting.value)) return quoted_path(setting.text());
   if (const auto* either = std::get_if<NumberOrPath*>(&setting.value); either && !(*either)->path.empty()) {
     return quoted_path(setting.text());
   }
@@ -63,7 +63,7 @@ std::string toml_value(const Setting& setting) {
 
 }  // namespace
 
-ConfigTable read_config_table(const fs::path& path) {
+ConfigTable read_config_table(const std::filesystem::path& path) {
   const std::string text = read_file(path, kMaxConfigBytes);
   try {
     return convert(toml::parse(text));
@@ -75,7 +75,7 @@ ConfigTable read_config_table(const fs::path& path) {
   }
 }
 
-Assignments checked_values(const ConfigTable& table, const Settings& settings, const fs::path& path) {
+Assignments checked_values(const ConfigTable& table, const Settings& settings, const std::filesystem::path& path) {
   Assignments values = table.values;
   try {
     if (!table.tables.empty()) fail("unknown table [{}]; settings stand at the top", table.tables.begin()->first);

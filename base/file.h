@@ -7,8 +7,6 @@
 
 namespace fovea {
 
-namespace fs = std::filesystem;
-
 // Takes what `open` returned, and closes it. The number is negative if opening failed.
 struct Descriptor {
   explicit Descriptor(int opened) : number(opened) {}

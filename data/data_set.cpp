@@ -11,6 +11,7 @@
 namespace fovea {
 namespace {
 
+namespace fs = std::filesystem;
 using Lines = std::vector<std::string>;
 
 // Keeps the first twenty lines, and counts the others as "and 5 more `what`".

@@ -1,11 +1,11 @@
 #include "fovea/data/layout.h"
 
-#include "fovea/base/file.h"
 #include "fovea/base/text.h"
 
 namespace fovea {
 namespace {
 
+namespace fs = std::filesystem;
 using Names = std::vector<std::string>;
 
 // A usual name, alone or after a prefix as in DUTS-TR-Image.

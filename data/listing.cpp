@@ -4,12 +4,13 @@
 #include <tuple>
 
 #include "fovea/base/error.h"
-#include "fovea/base/file.h"
 #include "fovea/base/text.h"
 #include "fovea/data/image/image_file.h"
 
 namespace fovea {
 namespace {
+
+namespace fs = std::filesystem;
 
 bool is_hidden(const fs::path& path) { return path.filename().string().starts_with('.'); }
 

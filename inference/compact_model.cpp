@@ -12,7 +12,7 @@ constexpr const char* kHubIdKey = "backbone_hub_id";
 constexpr const char* kChecksumKey = "backbone_sha256";
 constexpr const char* kPrefixKey = "backbone_prefix";  // what the backbone's tensors are named under
 
-std::string checksum_of(const fs::path& path) { return sha256(MappedFile(path).bytes()); }
+std::string checksum_of(const std::filesystem::path& path) { return sha256(MappedFile(path).bytes()); }
 
 // Vectors stay float32: they take little room, and batch norm's variances span more than float16's range.
 StoredTensor halved(const StoredTensor& stored) {
@@ -36,7 +36,7 @@ bool same_backbone(const Model& model, const Safetensors& pretrained) {
 
 }  // namespace
 
-void save_compact_model(const fs::path& path, const Model& model, const std::string& backbone_weights,
+void save_compact_model(const std::filesystem::path& path, const Model& model, const std::string& backbone_weights,
                         const Console& console) {
   const Backbone* backbone = model.network->backbone();
   if (backbone == nullptr || !backbone->parameters().empty()) {
@@ -45,7 +45,7 @@ void save_compact_model(const fs::path& path, const Model& model, const std::str
   const std::string& usual_id = model.spec.config.backbone_info().hub_id;
   const std::string source = backbone_weights.empty() ? usual_id : backbone_weights;
   if (source.empty()) fail("give --backbone-weights the file that the backbone came from");
-  const fs::path pretrained = locate_weights(source, HubOptions::from_environment(console));
+  const std::filesystem::path pretrained = locate_weights(source, HubOptions::from_environment(console));
   if (!same_backbone(model, read_safetensors(pretrained))) {
     fail("the model's backbone differs from {}; give --backbone-weights the weights that it was trained with", source);
   }
@@ -64,9 +64,9 @@ void save_compact_model(const fs::path& path, const Model& model, const std::str
 
 bool is_compact(const Safetensors& file) { return file.metadata.contains(kChecksumKey); }
 
-Safetensors with_backbone(Safetensors file, const fs::path& backbone_file, const Console& console) {
+Safetensors with_backbone(Safetensors file, const std::filesystem::path& backbone_file, const Console& console) {
   const std::string hub_id = file.metadata[kHubIdKey], checksum = file.metadata[kChecksumKey];
-  fs::path path = backbone_file;
+  std::filesystem::path path = backbone_file;
   if (path.empty()) {
     try {
       if (hub_id.empty() || checksum.empty()) fail("it names no hub id or no checksum");

@@ -14,6 +14,8 @@
 namespace fovea {
 namespace {
 
+namespace fs = std::filesystem;
+
 constexpr const char* kFile = "model.safetensors";
 constexpr size_t kCommitDigits = 40, kSha256Digits = 64;
 

@@ -170,14 +170,14 @@ Safetensors parse_safetensors(std::string_view bytes, const std::string& source)
   fail("cannot read {}: {}", source, error.what());
 }
 
-Safetensors read_safetensors(const fs::path& path) {
+Safetensors read_safetensors(const std::filesystem::path& path) {
   const auto mapped = std::make_shared<const MappedFile>(path);
   Safetensors file = parse_safetensors(mapped->bytes(), path.string());
   for (auto& [name, tensor] : file.tensors) tensor.owner = mapped;
   return file;
 }
 
-void write_safetensors(const fs::path& path, const StoredTensors& tensors, const Metadata& metadata) {
+void write_safetensors(const std::filesystem::path& path, const StoredTensors& tensors, const Metadata& metadata) {
   // Widest elements first, so that every tensor is aligned.
   std::vector<const StoredTensors::value_type*> order;
   for (const auto& named : tensors) order.push_back(&named);

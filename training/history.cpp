@@ -127,7 +127,7 @@ std::string log_text(const History& history, int64_t steps_per_epoch) {
   return fmt::format("{}\n{}", kLogHeader, log_rows(history, 0, steps_per_epoch));
 }
 
-History read_log(const fs::path& path) {
+History read_log(const std::filesystem::path& path) {
   std::string text = read_file(path);
   std::replace(text.begin(), text.end(), '\r', '\n');
   std::erase_if(text, [](char letter) { return letter == '"' || letter == ' '; });

@@ -7,6 +7,8 @@
 namespace fovea {
 namespace {
 
+namespace fs = std::filesystem;
+
 // A file or folder by its full path. A hub id, "none" and "default" stay as they are.
 std::string full_source(const std::string& source) {
   const bool is_word = source == "none" || source == kReadyModel;

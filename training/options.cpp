@@ -8,7 +8,7 @@ namespace fovea {
 static Assignments model_flags_of_init(const TrainOptions& asked) {
   if (asked.init.empty()) return {};
   // A run that resumes has no need of the file that it began from.
-  if (asked.resume && !fs::exists(asked.init) && RunFolder::holds_run(asked.out)) {
+  if (asked.resume && !std::filesystem::exists(asked.init) && RunFolder::holds_run(asked.out)) {
     ModelSpec defaults;
     return stored_assignments(defaults.settings(), RunFolder::read_metadata(asked.out));
   }

@@ -26,7 +26,7 @@ class RunFolder {
   // holds files that a run would replace and cannot bring back.
   RunFolder(std::filesystem::path path, bool resume) : path_(std::move(path)) {
     std::error_code error;
-    fs::create_directories(path_, error);
+    std::filesystem::create_directories(path_, error);
     if (error) fail("cannot create the folder {}: {}", path_.string(), error.message());
     if (lock_.emplace(path_ / ".lock").state() == LockState::held_elsewhere) {
       fail("another process is training in {}", path_.string());
@@ -36,13 +36,14 @@ class RunFolder {
 
   // Whether a run has saved its weights there. Its checkpoint may have been deleted since.
   static bool holds_run(const std::filesystem::path& path) {
-    return fs::exists(path / kCheckpointName) || (fs::exists(path / kModelName) && has_own_config(path));
+    return std::filesystem::exists(path / kCheckpointName) ||
+           (std::filesystem::exists(path / kModelName) && has_own_config(path));
   }
 
   // What such a run has stored about itself, in the form of a checkpoint's metadata. Without a checkpoint this comes
   // from config.toml and model.safetensors, and has the latter's "step".
   static Metadata read_metadata(const std::filesystem::path& path) {
-    const bool has_checkpoint = fs::exists(path / kCheckpointName);
+    const bool has_checkpoint = std::filesystem::exists(path / kCheckpointName);
     Safetensors file = read_safetensors(path / (has_checkpoint ? kCheckpointName : kModelName));
     check_format_version(file);
     if (has_checkpoint) return file.metadata;
@@ -56,7 +57,7 @@ class RunFolder {
   const std::filesystem::path& path() const { return path_; }
 
   std::optional<Checkpoint> read_checkpoint() const {
-    if (!fs::exists(path_ / kCheckpointName)) return {};
+    if (!std::filesystem::exists(path_ / kCheckpointName)) return {};
     return Checkpoint::from(read_safetensors(path_ / kCheckpointName));
   }
 
@@ -96,7 +97,8 @@ class RunFolder {
     if (const auto best = history.best_step()) {
       publish(kBestName, *best == history.best_epoch_step ? "best." : last, *best);
     } else if (history.scores.contains(kHeldOut)) {
-      fs::remove(path_ / kBestName);  // It is from a stop within the first epoch, which the run has since passed.
+      std::filesystem::remove(path_ /
+                              kBestName);  // It is from a stop within the first epoch, which the run has since passed.
     }
   }
 
@@ -106,12 +108,12 @@ class RunFolder {
   static constexpr const char* kBestName = "best.safetensors";
   static constexpr std::string_view kConfigMark = "# To repeat this run";
 
-  static bool has_own_config(const fs::path& folder) {
-    return fs::exists(folder / "config.toml") &&
+  static bool has_own_config(const std::filesystem::path& folder) {
+    return std::filesystem::exists(folder / "config.toml") &&
            read_file(folder / "config.toml").find(kConfigMark) != std::string::npos;
   }
 
-  static bool is_from_step(const fs::path& model, const std::string& step) try {
+  static bool is_from_step(const std::filesystem::path& model, const std::string& step) try {
     return read_safetensors(model).metadata["step"] == step;
   } catch (const Error&) {
     return false;
@@ -123,7 +125,7 @@ class RunFolder {
       return;
     }
     for (const char* name : {kModelName, kBestName}) {
-      if (!fs::exists(path_ / name)) continue;
+      if (!std::filesystem::exists(path_ / name)) continue;
       fail(
           "{} already holds {}, and no {} to continue from: give another --out, with --init to start from those "
           "weights",
@@ -132,7 +134,7 @@ class RunFolder {
     // A run that ended before its first checkpoint leaves nothing worth keeping.
     if (has_own_config(path_)) return;
     for (const char* name : {"config.toml", "log.csv", "scores.csv", "loss.svg", "report.html"}) {
-      if (!fs::exists(path_ / name)) continue;
+      if (!std::filesystem::exists(path_ / name)) continue;
       fail("{} already holds a {}, which the run would replace: give another --out", path_.string(), name);
     }
   }

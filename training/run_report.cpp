@@ -6,6 +6,8 @@
 namespace fovea {
 namespace {
 
+namespace fs = std::filesystem;
+
 constexpr int kRefreshSeconds = 10;
 
 // Both the count of points and the steps behind each grow with the run.

@@ -32,7 +32,7 @@ void load_initial_weights(const Run& run) {
   const bool has_backbone = backbone || (is_listed && options.model.config.has_backbone());
   if (options.backbone_weights.empty() && !has_backbone) return;
   if (!backbone) fail<UsageError>("this network cannot take backbone weights, since it does not override `backbone()`");
-  fs::path file;
+  std::filesystem::path file;
   try {
     if (options.backbone_weights.empty()) fail("no pretrained weights are known for this network's backbone");
     file = locate_weights(options.backbone_weights, HubOptions::from_environment(run.console));
@@ -46,13 +46,13 @@ void load_initial_weights(const Run& run) {
 
 // All the training sets as one.
 DataSet scan_training_sets(const TrainOptions& options) {
-  std::set<fs::path> seen;
-  for (const fs::path& folder : options.data) {
-    if (!seen.insert(fs::weakly_canonical(folder / "")).second)
+  std::set<std::filesystem::path> seen;
+  for (const std::filesystem::path& folder : options.data) {
+    if (!seen.insert(std::filesystem::weakly_canonical(folder / "")).second)
       fail<UsageError>("--data names {} twice", folder.string());
   }
-  const fs::path& held_out = options.recipe.validation.path;
-  if (!held_out.empty() && seen.contains(fs::weakly_canonical(held_out / ""))) {
+  const std::filesystem::path& held_out = options.recipe.validation.path;
+  if (!held_out.empty() && seen.contains(std::filesystem::weakly_canonical(held_out / ""))) {
     fail<UsageError>("--validation names a training set; give a share such as 0.1 to hold some of its pairs out");
   }
   DataSet all;
@@ -68,7 +68,7 @@ DataSet scan_training_sets(const TrainOptions& options) {
 // The validation folder, if there is one, and then the test sets.
 std::vector<DataSet> scan_scored_sets(const TrainOptions& options) {
   std::vector<DataSet> sets = scan_test_sets(options.test, options.layout);
-  if (const fs::path& folder = options.recipe.validation.path; !folder.empty()) {
+  if (const std::filesystem::path& folder = options.recipe.validation.path; !folder.empty()) {
     sets.insert(sets.begin(), scan_test_sets({folder}, options.layout)[0])->name = kHeldOut;
   }
   return sets;

@@ -9,6 +9,7 @@
 namespace fovea {
 namespace {
 
+namespace fs = std::filesystem;
 using namespace codecs;
 using namespace std::string_view_literals;
 

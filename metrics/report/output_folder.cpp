@@ -10,6 +10,8 @@
 namespace fovea {
 namespace {
 
+namespace fs = std::filesystem;
+
 constexpr std::string_view kStampText = "Fovea replaces this file only while it is unchanged:";
 
 // The comment that ends a file with these contents, or nothing in a format that has no comments.

@@ -56,7 +56,7 @@ std::vector<std::string> plot_files(const std::vector<std::string>& datasets) {
 
 // The earlier results.json names the sets. Plots that the user has renamed or edited stay.
 void remove_earlier_plots(const OutputFolder& folder) {
-  if (!fs::exists(folder.path / "results.json")) return;
+  if (!std::filesystem::exists(folder.path / "results.json")) return;
   auto earlier = nlohmann::json::parse(read_file(folder.path / "results.json"), nullptr, false);
   if (!earlier.is_object()) return;
   std::set<std::string> datasets;
@@ -127,15 +127,15 @@ std::string results_json(std::span<const Evaluation> evaluations) {
   return Json{{"results", std::move(results)}}.dump(2) + '\n';
 }
 
-void prepare_results(const fs::path& folder, const std::vector<std::string>& datasets) {
+void prepare_results(const std::filesystem::path& folder, const std::vector<std::string>& datasets) {
   const OutputFolder out{folder, kEvaluationTitle};
   out.prepare(
       {"report.html", "results.json", "results.csv", "results.md", "results.tex", "per_image.csv", "curves.csv"});
   out.prepare(plot_files(datasets));
 }
 
-fs::path write_results(const fs::path& folder, std::span<const Evaluation> evaluations,
-                       std::span<const Measure> measures, const std::vector<std::string>& methods) {
+std::filesystem::path write_results(const std::filesystem::path& folder, std::span<const Evaluation> evaluations,
+                                    std::span<const Measure> measures, const std::vector<std::string>& methods) {
   std::vector<std::string> datasets;
   std::vector<Plot> plots;
   for (const Comparison& comparison : by_data_set(evaluations)) {

@@ -70,7 +70,7 @@ std::string encode_png(const Image& image, const ImageTags& tags) {
   return png;
 }
 
-void write_png(const fs::path& path, const Image& image) {
+void write_png(const std::filesystem::path& path, const Image& image) {
   write_file(path, encode_png(image).insert(kPngHeaderBytes, kPngSoftwareChunk), Durable::no);
 }
 
