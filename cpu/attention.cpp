@@ -16,9 +16,9 @@ namespace {
 // The depths of the products that sum over queries and over keys.
 constexpr int64_t kBlockQueries = 64, kBlockKeys = 192;
 
-// The tasks for one head: `wanted`, or fewer if it has few queries, since each task packs the keys and values anew.
-int64_t parts_of_head(const AttentionSizes& sizes, int64_t wanted) {
-  return std::clamp<int64_t>(wanted, 1, std::max<int64_t>(sizes.queries / kBlockQueries, 1));
+// The queries of a head in `wanted` parts, or fewer if they are few, since each task packs the keys and values anew.
+WorkAxis parts_of_head(const AttentionSizes& sizes, int64_t wanted) {
+  return {sizes.queries, kPanelColumns, std::max(ceil_div(sizes.queries, wanted), kBlockQueries)};
 }
 
 // One task: some of the queries of one head of one image.
@@ -28,14 +28,14 @@ class HeadTask {
   using Across = PackedProduct<float, Left::across_rows>;
 
  public:
-  HeadTask(const AttentionSizes& sizes, const KernelArgs& args, int64_t parts, int64_t task)
+  HeadTask(const AttentionSizes& sizes, const KernelArgs& args, const WorkAxis& queries, int64_t task)
       : s_(sizes),
         args_(args),
         width_(round_up(sizes.head_width, kLanes)),
         padded_keys_(round_up(sizes.keys, kLanes)),
-        image_(task / sizes.heads / parts),
+        image_(task / sizes.heads / queries.parts),
         column_(task % sizes.heads * sizes.head_width),
-        queries_(part_of(sizes.queries, parts, task / sizes.heads % parts, kPanelColumns)),
+        queries_(queries.part(task / sizes.heads)),
         scale_(1 / std::sqrt(static_cast<float>(sizes.head_width))),
         keys_(pack_by_key(1)) {}
 
@@ -194,11 +194,12 @@ class HeadTask {
 
   void add_block(const KeySums& sums, int64_t depth) const {
     Scratch scratch;
-    Word* panels = scratch.take<Word>(depth * width_);
-    pack_matrix<float>({sums.queries, width_}, depth, width_, panels);
-    for (int64_t c = 0; c < width_; c += kPanelColumns)
-      Along{s_.keys, panel_columns(width_, c), depth, sums.scores, panels + c * depth, sums.totals + c * s_.keys, true}
-          .run();
+    Word* panel = scratch.take<Word>(depth * kPanelColumns);
+    for (int64_t c = 0; c < width_; c += kPanelColumns) {
+      pack_rows<float>([&](int64_t k) { return sums.queries + k * width_ + c; }, depth, panel_columns(width_, c),
+                       panel);
+      Along{s_.keys, panel_columns(width_, c), depth, sums.scores, panel, sums.totals + c * s_.keys, true}.run();
+    }
   }
 
   void write_keys(const KeySums& sums, float* to) const {
@@ -222,20 +223,20 @@ class HeadTask {
 template <typename T>
 void attend(const AttentionSizes& sizes, const KernelArgs& args) {
   const int64_t heads = sizes.batch * sizes.heads, threads = thread_count();
-  const int64_t parts = parts_of_head(sizes, heads >= 4 * threads ? 1 : threads / std::gcd(heads, threads));
-  parallel_for(heads * parts, [&](int64_t task) { HeadTask<T>(sizes, args, parts, task).forward(); });
+  const WorkAxis queries = parts_of_head(sizes, heads >= 4 * threads ? 1 : threads / std::gcd(heads, threads));
+  parallel_for(heads * queries.parts, [&](int64_t task) { HeadTask<T>(sizes, args, queries, task).forward(); });
 }
 
 template <typename T>
 void attend_backward(const AttentionSizes& sizes, const KernelArgs& args) {
   // The parts decide the order of the sums, so they depend on the shapes alone.
-  const int64_t parts = parts_of_head(sizes, ceil_div(16, std::max<int64_t>(sizes.batch * sizes.heads, 1)));
-  const int64_t size = sizes.batch * sizes.keys * sizes.channels();
+  const WorkAxis queries = parts_of_head(sizes, ceil_div(16, std::max<int64_t>(sizes.batch * sizes.heads, 1)));
+  const int64_t parts = queries.parts, size = sizes.batch * sizes.keys * sizes.channels();
   Scratch scratch;
   auto* partials = scratch.take<float>(parts * 2 * size);
   parallel_for(sizes.batch * sizes.heads * parts, [&](int64_t task) {
     float* own = partials + task / sizes.heads % parts * 2 * size;
-    HeadTask<T>(sizes, args, parts, task).backward(own, own + size);
+    HeadTask<T>(sizes, args, queries, task).backward(own, own + size);
   });
   sum_parts(partials, parts, 2 * size, size, args.out<T>(1));
   sum_parts(partials + size, parts, 2 * size, size, args.out<T>(2));

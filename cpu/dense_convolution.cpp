@@ -10,6 +10,14 @@ namespace {
 // A block of this depth of one panel, and the next one on its way in, take a quarter of the second-level cache.
 constexpr int64_t kBlockDepth = 512;
 
+// How many of a forward convolution's groups fill a panel together.
+int64_t groups_per_panel(const ImageConvolution& convolution) {
+  const ConvGeometry& g = convolution.geometry;
+  const int64_t columns = g.out_channels / g.groups, width = g.in_channels / g.groups, groups = kPanelColumns / columns;
+  const bool fits = columns % kLanes == 0 && groups * columns == kPanelColumns && g.groups % groups == 0;
+  return fits && !convolution.transposed() && width % 8 == 0 && width <= kPanelColumns ? groups : 1;
+}
+
 template <typename T>
 class DenseConvolution {
  public:
@@ -50,21 +58,26 @@ class DenseConvolution {
           if (++channel == width_) channel = 0, ++tap;
           return row;
         };
-        pack_rows<T>(next_row, std::ssize(phase.taps) * width_, panel.columns, packed + panel.start,
-                     round_up(panel.columns, kLanes));
+        pack_rows<T>(next_row, std::ssize(phase.taps) * width_, panel.columns, packed + panel.start);
       }
     });
   }
 
+  // Weights that fit in the cache meet a few rows at a time. Larger ones are read from afar, so each panel is put to
+  // as many rows as the cache holds. The results do not depend on the division.
   void run(const KernelArgs& args) const {
-    const int64_t phases = std::ssize(stencil_.phases),
-                  tiles = ceil_div(stencil_.pixel_count(stencil_.phases[0]), kTileRows);
-    const auto [row_parts, panel_parts] = divide_work(tiles);
-    parallel_for(row_parts * phases * panel_parts, [&, row_parts = row_parts, panel_parts = panel_parts](int64_t task) {
-      const int64_t phase = task / panel_parts % phases, pixels = stencil_.pixel_count(stencil_.phases[phase]);
-      const Range block = part_of(tiles, row_parts, task / panel_parts / phases);
-      const Range rows{block.begin * kTileRows, std::min(block.end * kTileRows, pixels)};
-      if (rows.size() > 0) run_block(args, phase, rows, part_of(panels(), panel_parts, task % panel_parts));
+    const int64_t phases = std::ssize(stencil_.phases), words = depth(stencil_.phases[0]);
+    const int64_t tiles = packed_words_ > kNearWords ? 48 : std::clamp<int64_t>((1 << 17) / (packed_words_ + 1), 8, 32);
+    WorkAxis rows(stencil_.pixel_count(stencil_.phases[0]), kTileRows, tiles * kTileRows),
+        columns(panels(), 1, panels());
+    divide_work(rows, columns, phases, [&](int64_t height, int64_t count) {
+      return words * (height + count * std::min<int64_t>(columns_, kPanelColumns) * (height + kFetchCost));
+    });
+    parallel_for(rows.parts * phases * columns.parts, [&](int64_t task) {
+      const int64_t phase = task / columns.parts % phases;
+      Range own = rows.part(task / columns.parts / phases);
+      own.end = std::min(own.end, stencil_.pixel_count(stencil_.phases[phase]));
+      if (own.size() > 0) run_block(args, phase, own, columns.part(task));
     });
   }
 
@@ -76,24 +89,6 @@ class DenseConvolution {
     Panel panel = Panels{groups_, columns_, depth(stencil_.phases[phase])}.at(index);
     panel.start += phase_starts_[phase];
     return panel;
-  }
-
-  // Weights that fit in the cache meet a few rows at a time. Larger ones are read from afar, so each panel is put to
-  // as many rows as the cache holds. The results do not depend on the division.
-  std::pair<int64_t, int64_t> divide_work(int64_t tiles) const {
-    const int64_t threads = thread_count(), phases = std::ssize(stencil_.phases);
-    const int64_t panel_words = packed_words_ / (phases * panels());
-    if (tiles * packed_words_ < 1 << 15) return {1, 1};
-    if (packed_words_ <= kNearWords && tiles * phases >= 8 * threads) {
-      return {round_up(ceil_div(tiles, std::clamp<int64_t>((1 << 17) / packed_words_, 8, 32)), threads), 1};
-    }
-    int64_t row_parts = ceil_div(tiles, 48);
-    const int64_t panels_per_task =
-        std::clamp<int64_t>((1 << 19) / (ceil_div(tiles, row_parts) * panel_words + 1), 1, panels());
-    const int64_t panel_parts = ceil_div(panels(), panels_per_task);
-    const auto is_balanced = [&](int64_t tasks) { return tasks % threads == 0 || tasks >= 16 * threads; };
-    while (row_parts < tiles && !is_balanced(row_parts * phases * panel_parts)) ++row_parts;
-    return {row_parts, panel_parts};
   }
 
   void run_block(const KernelArgs& args, int64_t phase_index, Range rows, Range panel_range) const {

@@ -1,4 +1,4 @@
-// Depthwise convolutions, vectorised over channels. At stride 1 they go over tiles of 4 outputs in a row, a dilation
+// Depthwise convolutions, vectorised over channels. At stride 1 they go over tiles of outputs in a row, a dilation
 // apart, which share their weights and, under a kernel that is 3 wide, their inputs. Others go pixel by pixel.
 
 #include "fovea/cpu/kernels.h"
@@ -8,11 +8,13 @@
 namespace fovea::cpu {
 namespace {
 
+constexpr int kTileWidth = kVectorBytes == 64 ? 8 : 4;  // AVX-512 has twice the registers
+
 // Calls `body.operator()<vectors>(first, count of the last vector)` for all of `size` channels. With many channels a
 // tile's pixels evict each other from the cache, so each cache line is used up at once.
-template <typename Body>
+template <typename T, typename Body>
 FOVEA_INLINE void for_lines(int64_t size, const Body& body) {
-  constexpr int kVectors = kVectorBytes < 64 ? 2 : 1;
+  constexpr int kVectors = kLanes * sizeof(T) < 64 ? 2 : 1;
   int64_t first = 0;
   for (; first + kVectors * kLanes <= size; first += kVectors * kLanes)
     body.template operator()<kVectors>(first, kLanes);
@@ -37,7 +39,7 @@ class Depthwise {
         const float* weights = args.in<float>(1);
         T* output = args.out<T>();
         for_tiles(args.in<T>(0), phase, rows, [&](const Tile& tile) {
-          for_lines(channels_, [&]<int kVectors>(int64_t c, int64_t count) FOVEA_INLINE_LAMBDA {
+          for_lines<T>(channels_, [&]<int kVectors>(int64_t c, int64_t count) FOVEA_INLINE_LAMBDA {
             Floats sums[kWidth * kVectors]{}, factors[kAcross * kVectors];
             tile.prefetch(output, c);
             for (int64_t run = 0; run < tile.runs; ++run) {
@@ -68,7 +70,7 @@ class Depthwise {
       std::fill_n(totals, size, 0);
       const T* output_grad = args.in<T>(1);
       for_tiles(args.in<T>(0), phase, part_of(rows, tasks, task), [&](const Tile& tile) {
-        for_lines(channels_, [&]<int kVectors>(int64_t c, int64_t count) FOVEA_INLINE_LAMBDA {
+        for_lines<T>(channels_, [&]<int kVectors>(int64_t c, int64_t count) FOVEA_INLINE_LAMBDA {
           Floats grads[kWidth * kVectors], sums[kAcross * kVectors];
           tile.prefetch(output_grad, c);
           FOVEA_UNROLL
@@ -168,8 +170,8 @@ template <typename Make>
 CpuKernel choose(const ConvGeometry& g, bool transposed, DType dtype, const Make& make) {
   return visit_narrow(dtype, [&]<typename T>(T) -> CpuKernel {
     if (g.stride != 1) return make(Depthwise<T, 1, 1>(g, transposed));
-    if (g.kernel_width == 3) return make(Depthwise<T, 4, 3>(g, transposed));
-    return make(Depthwise<T, 4, 1>(g, transposed));
+    if (g.kernel_width == 3) return make(Depthwise<T, kTileWidth, 3>(g, transposed));
+    return make(Depthwise<T, kTileWidth, 1>(g, transposed));
   });
 }
 

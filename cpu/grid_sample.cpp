@@ -61,47 +61,44 @@ void for_points_with_pixels(const Sizes s, const KernelArgs& args, const Body& b
     for (int64_t n = range.begin / s.points; n * s.points < range.end; ++n) {
       const T *image = args.in<T>(0) + n * s.image_size(), *outside = zeros.data();
       const Range own{std::max(range.begin, n * s.points), std::min(range.end, (n + 1) * s.points)};
-      for_points(
-          s, args.in<Wide<T>>(1), own, [=](const Point<Wide<T>>& point) __attribute__((always_inline)) {
-            const T* pixels[4];
-            FOVEA_UNROLL
-            for (int i = 0; i < 4; ++i) {
-              const int64_t start = point.start(i, s, {0, s.height});
-              pixels[i] = start < 0 ? outside : image + start;
-            }
-            body(point, pixels);
-          });
+      for_points(s, args.in<Wide<T>>(1), own, [=](const Point<Wide<T>>& point) FOVEA_INLINE_LAMBDA {
+        const T* pixels[4];
+        FOVEA_UNROLL
+        for (int i = 0; i < 4; ++i) {
+          const int64_t start = point.start(i, s, {0, s.height});
+          pixels[i] = start < 0 ? outside : image + start;
+        }
+        body(point, pixels);
+      });
     }
   });
 }
 
 template <typename T>
 void sample(const Sizes s, const KernelArgs& args) {
-  const auto blend = [ channels = s.channels, output = args.out<T>() ](const auto& point, const T* const* pixels)
-      __attribute__((always_inline)) {
-    for_vectors<T>(
-        channels, [&](int64_t c, auto count) __attribute__((always_inline)) {
-          Vector<T> total{};
-          FOVEA_UNROLL
-          for (int i = 0; i < 4; ++i) total += point.weight(i) * load(pixels[i] + c, count);
-          store(output + point.index * channels + c, total, count);
-        });
-  };
+  const auto blend = [channels = s.channels, output = args.out<T>()](const auto& point, const T* const* pixels)
+                         FOVEA_INLINE_LAMBDA {
+                           for_vectors<T>(channels, [&](int64_t c, auto count) FOVEA_INLINE_LAMBDA {
+                             Vector<T> total{};
+                             FOVEA_UNROLL
+                             for (int i = 0; i < 4; ++i) total += point.weight(i) * load(pixels[i] + c, count);
+                             store(output + point.index * channels + c, total, count);
+                           });
+                         };
   for_points_with_pixels<T>(s, args, blend);
 }
 
 template <typename T>
 void grid_gradient(const Sizes s, const KernelArgs& args) {
-  const auto differentiate = [ s, incoming = args.in<T>(2), grads = args.out<Wide<T>>() ](
-      const auto& point, const T* const* pixels) __attribute__((always_inline)) {
+  const auto differentiate = [s, incoming = args.in<T>(2), grads = args.out<Wide<T>>()](
+                                 const auto& point, const T* const* pixels) FOVEA_INLINE_LAMBDA {
     Vector<T> along_x{}, along_y{};
-    for_vectors<T>(
-        s.channels, [&](int64_t c, auto count) __attribute__((always_inline)) {
-          const auto at = [&](int corner) { return load(pixels[corner] + c, count); };
-          const Vector<T> g = load(incoming + point.index * s.channels + c, count);
-          along_x += g * ((at(1) - at(0)) * (1 - point.down) + (at(3) - at(2)) * point.down);
-          along_y += g * ((at(2) - at(0)) * (1 - point.across) + (at(3) - at(1)) * point.across);
-        });
+    for_vectors<T>(s.channels, [&](int64_t c, auto count) FOVEA_INLINE_LAMBDA {
+      const auto at = [&](int corner) { return load(pixels[corner] + c, count); };
+      const Vector<T> g = load(incoming + point.index * s.channels + c, count);
+      along_x += g * ((at(1) - at(0)) * (1 - point.down) + (at(3) - at(2)) * point.down);
+      along_y += g * ((at(2) - at(0)) * (1 - point.across) + (at(3) - at(1)) * point.across);
+    });
     grads[2 * point.index] = sum_lanes(along_x) * s.width / 2;
     grads[2 * point.index + 1] = sum_lanes(along_y) * s.height / 2;
   };
@@ -120,7 +117,7 @@ void image_gradient(const Sizes s, const KernelArgs& args) {
     const T* incoming = args.in<T>(0);
     Wide<T>* image = args.out<Wide<T>>() + n * s.image_size();
     std::fill_n(image + rows.begin * row_size, rows.size() * row_size, 0);
-    const auto spread = [=](const Point<Wide<T>>& point) __attribute__((always_inline)) {
+    const auto spread = [=](const Point<Wide<T>>& point) FOVEA_INLINE_LAMBDA {
       const T* g = incoming + point.index * s.channels;
       FOVEA_UNROLL
       for (int i = 0; i < 4; ++i) {

@@ -3,34 +3,49 @@
 
 namespace fovea::cpu {
 
-// A task packs its own blocks of the right operand, which is a small share of the work for a few hundred rows.
+// A task packs its own panels of the right operand, which is a small share of the work for a few hundred rows.
 CpuKernel kernel(const Matmul& matmul, const Specs& inputs) {
   constexpr int64_t kBlockRows = 64 * kTileRows, kBlockColumns = 256, kBlockDepth = 256;
   const Shape result = matmul.infer(inputs)[0].shape;
   const int64_t rows = result[-2], columns = result[-1], depth = matmul.depth(inputs);
   const int64_t batch = result.with(-1, 1).with(-2, 1).count();
-  return [=, options = matmul.options](const KernelArgs& args) {
-    const int64_t column_blocks = ceil_div(columns, kBlockColumns), tiles = ceil_div(rows, kTileRows);
-    const int64_t threads = std::min<int64_t>(thread_count(), task_count(tiles, kTileRows * columns * depth / 32));
-    const int64_t row_blocks = std::max(ceil_div(rows, kBlockRows), ceil_div(threads, batch * column_blocks));
-    parallel_for(batch * row_blocks * column_blocks, [&](int64_t task) {
-      const int64_t index = task / (row_blocks * column_blocks), left = task % column_blocks * kBlockColumns;
-      const Range block = part_of(tiles, row_blocks, task / column_blocks % row_blocks);
-      const int64_t top = block.begin * kTileRows, width = std::min(kBlockColumns, columns - left);
-      const auto view = [&](int input, int64_t height, int64_t breadth, bool transposed, int64_t row, int64_t column) {
-        MatrixView<const float> matrix{args.in<float>(input) + index * height * breadth, transposed ? height : breadth};
-        if (transposed) matrix = matrix.transposed();
-        matrix.data += row * matrix.row_stride + column * matrix.column_stride;
-        return matrix;
-      };
+  const int64_t row_stride = matmul.options.transpose_a ? 1 : depth, step = matmul.options.transpose_a ? rows : 1;
+  return [=, is_transposed = matmul.options.transpose_b](const KernelArgs& args) {
+    WorkAxis down(rows, kTileRows, kBlockRows), across(columns, kPanelColumns, kBlockColumns);
+    divide_work(down, across, batch,
+                [&](int64_t height, int64_t width) { return (height + kFetchCost) * width * depth; });
+    parallel_for(batch * down.parts * across.parts, [&](int64_t task) {
+      const int64_t index = task / across.parts / down.parts;
+      const Range own_rows = down.part(task / across.parts), own_columns = across.part(task);
+      const float *a = args.in<float>(0) + index * rows * depth, *b = args.in<float>(1) + index * depth * columns;
+      const float* left[kBlockRows];
+      int64_t starts[kBlockRows];
+      for (int64_t i = 0; i < round_up(own_rows.size(), kTileRows); ++i) {
+        const int64_t row = std::min(own_rows.begin + i, own_rows.end - 1);
+        left[i] = a + row * row_stride;
+        starts[i] = (index * rows + row) * columns;
+      }
       Scratch scratch;
-      Word* packed = scratch.take<Word>(packed_size(kBlockDepth, width));
+      Word* panel = scratch.take<Word>(kBlockDepth * kPanelColumns);
       for (int64_t k = 0; k == 0 || k < depth; k += kBlockDepth) {
-        const int64_t block_depth = std::min(kBlockDepth, depth - k);
-        pack_matrix(view(1, depth, columns, options.transpose_b, k, left), block_depth, width, packed);
-        multiply_packed(view(0, rows, depth, options.transpose_a, top, k), packed,
-                        std::min(block.end * kTileRows, rows) - top, block_depth, width,
-                        args.out<float>() + (index * rows + top) * columns + left, columns, k > 0);
+        for (int64_t first = own_columns.begin; first < own_columns.end; first += kPanelColumns) {
+          const int64_t words = std::min(kBlockDepth, depth - k), count = panel_columns(columns, first);
+          const auto row = [&](int64_t i) { return b + (k + i) * columns + first; };
+          is_transposed ? pack_columns<float>(b + first * depth + k, depth, words, count, panel)
+                        : pack_rows<float>(row, words, count, panel);
+          PanelProduct<float, float>{.rows = own_rows.size(),
+                                     .columns = count,
+                                     .left = left,
+                                     .segment_depth = words,
+                                     .left_offset = k * step,
+                                     .left_step = step,
+                                     .panel = panel,
+                                     .output = args.out<float>(),
+                                     .row_starts = starts,
+                                     .first_column = first,
+                                     .epilogue = {.residual = k > 0 ? args.out<float>() : nullptr}}
+              .run();
+        }
       }
     });
   };

@@ -127,34 +127,19 @@ FOVEA_INLINE void for_tile_shapes(int64_t rows, int64_t columns, const Multiply&
 
 // Exchanges one bit of the row's index with that of the lane's, and then each higher one.
 template <int kBit = 1>
-FOVEA_INLINE void transpose(Words (&rows)[kLanes]) {
-  const auto pick = []<int kFrom, int... kLane>(Words a, Words b, std::integer_sequence<int, kLane...>) {
+FOVEA_INLINE void transpose(Floats (&rows)[kLanes]) {
+  const auto pick = []<int kFrom, int... kLane>(Floats a, Floats b, std::integer_sequence<int, kLane...>) {
     return __builtin_shufflevector(a, b, (kLane & kBit ? kLanes + kLane - kBit + kFrom : kLane + kFrom)...);
   };
   constexpr auto kAll = std::make_integer_sequence<int, kLanes>{};
   FOVEA_UNROLL
   for (int i = 0; i < kLanes; ++i) {
     if (i & kBit) continue;
-    const Words a = rows[i], b = rows[i + kBit];
+    const Floats a = rows[i], b = rows[i + kBit];
     rows[i] = pick.template operator()<0>(a, b, kAll);
     rows[i + kBit] = pick.template operator()<kBit>(a, b, kAll);
   }
   if constexpr (2 * kBit < kLanes) transpose<2 * kBit>(rows);
-}
-
-// A vector of words from up to `count` consecutive values.
-template <typename T, typename From>
-FOVEA_INLINE Words load_words(const From* from, int64_t count) {
-  if constexpr (std::is_same_v<T, float>) {
-    return std::bit_cast<Words>(load(from, count));
-  } else {
-    const HalfWords low = to_bfloat16(load(from, count));
-    const HalfWords high = count > kLanes ? to_bfloat16(load(from + kLanes, count - kLanes)) : HalfWords{};
-    return [&]<int... kLane>(std::integer_sequence<int, kLane...>) {
-      return std::bit_cast<Words>(__builtin_shufflevector(low, high, kLane...));
-    }
-    (std::make_integer_sequence<int, 2 * kLanes>{});
-  }
 }
 
 }  // namespace
@@ -175,62 +160,25 @@ void PackedProduct<T, kLayout>::run() const {
   });
 }
 
-template <typename T, typename From>
-void pack_columns(const From* from, int64_t stride, int64_t depth, int64_t columns, Word* to) {
-  const int64_t width = round_up(columns, kLanes), words = ceil_div(depth, kPerWord<T>);
+template <typename T>
+void pack_columns(const float* from, int64_t stride, int64_t depth, int64_t columns, Word* to) {
+  const int64_t width = round_up(columns, kLanes);
   for (int64_t first = 0; first < columns; first += kLanes) {
-    for (int64_t word = 0; word < words; word += kLanes) {
-      const From* corner = from + first * stride + word * kPerWord<T>;
-      Words block[kLanes];
+    for (int64_t k = 0; k < depth; k += kLanes) {
+      const float* corner = from + first * stride + k;
+      Floats block[kLanes];
       FOVEA_UNROLL
       for (int i = 0; i < kLanes; ++i) {
-        __builtin_prefetch(corner + i * stride + 4 * kLanes * kPerWord<T>);
-        block[i] = first + i < columns ? load_words<T>(corner + i * stride, depth - word * kPerWord<T>) : Words{};
+        __builtin_prefetch(corner + i * stride + 4 * kLanes);
+        block[i] = first + i < columns ? load(corner + i * stride, depth - k) : Floats{};
       }
       transpose(block);
       FOVEA_UNROLL
-      for (int i = 0; i < kLanes; ++i) {
-        if (word + i < words) store_lanes<4>(to + (word + i) * width + first, block[i], kLanes);
+      for (int i = 0; i < kLanes; i += kPerWord<T>) {
+        if (k + i < depth)
+          store_words<T>(to + (k + i) / kPerWord<T> * width + first, block[i], block[i + kPerWord<T> - 1]);
       }
     }
-  }
-}
-
-template <typename From>
-void pack_matrix(MatrixView<const From> matrix, int64_t depth, int64_t columns, Word* to) {
-  for (int64_t first = 0; first < columns; first += kPanelColumns) {
-    const int64_t count = panel_columns(columns, first);
-    const From* corner = matrix.data + first * matrix.column_stride;
-    if (matrix.column_stride == 1) {
-      const auto row = [&](int64_t k) { return corner + k * matrix.row_stride; };
-      pack_rows<float>(row, depth, count, to + first * depth, round_up(count, kLanes));
-    } else {
-      pack_columns<float>(corner, matrix.column_stride, depth, count, to + first * depth);
-    }
-  }
-}
-
-void multiply_packed(MatrixView<const float> left, const Word* packed, int64_t rows, int64_t depth, int64_t columns,
-                     float* result, int64_t result_stride, bool add) {
-  Scratch scratch;
-  auto* pointers = scratch.take<const float*>(round_up(rows, kTileRows));
-  auto* starts = scratch.take<int64_t>(round_up(rows, kTileRows));
-  for (int64_t row = 0; row < round_up(rows, kTileRows); ++row) {
-    pointers[row] = left.data + std::min(row, rows - 1) * left.row_stride;
-    starts[row] = std::min(row, rows - 1) * result_stride;
-  }
-  for (int64_t first = 0; first < columns; first += kPanelColumns) {
-    PanelProduct<float, float>{.rows = rows,
-                               .columns = panel_columns(columns, first),
-                               .left = pointers,
-                               .segment_depth = depth,
-                               .left_step = left.column_stride,
-                               .panel = packed + first * depth,
-                               .output = result,
-                               .row_starts = starts,
-                               .first_column = first,
-                               .epilogue = {.residual = add ? result : nullptr}}
-        .run();
   }
 }
 
@@ -238,8 +186,6 @@ template struct PanelProduct<float, float>;
 template struct PackedProduct<float, Left::along_depth>;
 template struct PackedProduct<float, Left::across_rows>;
 template void pack_columns<float>(const float*, int64_t, int64_t, int64_t, Word*);
-template void pack_matrix(MatrixView<const float>, int64_t, int64_t, Word*);
-template void pack_matrix(MatrixView<const BFloat16>, int64_t, int64_t, Word*);
 #ifdef __AVX512BF16__
 template struct PackedProduct<BFloat16, Left::along_depth>;
 template struct PackedProduct<BFloat16, Left::across_rows>;

@@ -106,14 +106,8 @@ struct Panels {
   }
 };
 
-// How many of a forward convolution's groups fill a panel together.
-inline int64_t groups_per_panel(const ImageConvolution& convolution) {
-  const ConvGeometry& g = convolution.geometry;
-  const int64_t columns = g.out_channels / g.groups, width = g.in_channels / g.groups, groups = kPanelColumns / columns;
-  const bool fits = columns % kLanes == 0 && groups * columns == kPanelColumns && g.groups % groups == 0;
-  return fits && !convolution.transposed() && width % 8 == 0 && width <= kPanelColumns ? groups : 1;
-}
-
+// Measured in multiply-adds: transforming one value for one position of a scheme, and fetching one weight from memory.
+constexpr int64_t kTransformCost = 6, kFetchCost = kVectorBytes == 64 ? 32 : 8;
 constexpr int64_t kNearWords = 80'000;  // Packed weights up to this size stay in the second-level cache.
 
 // Packed weights are used in the order in which they lie. Memory needs some microseconds' notice.
@@ -121,56 +115,26 @@ inline Upcoming weights_to_prefetch(const Word* block, int64_t words) {
   return {block + std::max<int64_t>(words, 8192), words * int64_t{sizeof(Word)}};
 }
 
-// Up to a vector of columns of one word of depth. `second` is the next row, which only bfloat16 takes.
-template <typename T, typename From>
-FOVEA_INLINE Words pack_words(const From* first, const From* second, int64_t count) {
-  if constexpr (std::is_same_v<T, float>) {
-    return std::bit_cast<Words>(load(first, count));
-  } else if constexpr (std::is_same_v<From, BFloat16>) {
-    return widen_bits(load_lanes<HalfWords, 2>(first, count)) | widen_bits(load_lanes<HalfWords, 2>(second, count))
-                                                                    << 16;
-  } else {
-    return pair_up(load(first, count), load(second, count));
-  }
+// One word of depth for a vector of columns. `second` is the next step of depth, which only bfloat16 takes.
+template <typename T>
+FOVEA_INLINE void store_words(Word* to, Floats first, Floats second) {
+  store_lanes<4>(to, kPerWord<T> == 2 ? pair_up(first, second) : std::bit_cast<Words>(first), kLanes);
 }
 
-// Packs `columns` columns of `rows` rows, asking `row(k)` for each in turn. Words of depth lie `width` apart, and
-// vectors of columns `vector_step`. From the start of a vector, the last one is filled up with zeros.
+// Packs one panel of `rows` rows, asking `row(k)` for each in turn.
 template <typename T, typename Row>
-FOVEA_INLINE void pack_rows(const Row& row, int64_t rows, int64_t columns, Word* to, int64_t width,
-                            int64_t vector_step = kLanes) {
-  const bool fills_up = reinterpret_cast<uintptr_t>(to) % kVectorBytes == 0;
-  for (int64_t k = 0; k < rows; k += kPerWord<T>, to += width) {
-    const bool is_odd_end = kPerWord<T> == 2 && k + 1 == rows;
-    const auto* first = row(k);
-    const auto* second = kPerWord<T> == 1 || is_odd_end ? first : row(k + 1);
-    const Word keep = is_odd_end ? 0xffffU : ~0U;
-    Word* vector = to;
+FOVEA_INLINE void pack_rows(const Row& row, int64_t rows, int64_t columns, Word* to) {
+  for (int64_t k = 0; k < rows; k += kPerWord<T>) {
+    const float *first = row(k), *second = kPerWord<T> == 2 && k + 1 < rows ? row(k + 1) : nullptr;
     for_vectors(columns, [&](int64_t c, auto count) {
-      store_lanes<4>(vector, pack_words<T>(first + c, second + c, count) & keep, fills_up ? kLanes : count);
-      vector += vector_step;
+      store_words<T>(std::exchange(to, to + kLanes), load(first + c, count),
+                     second ? load(second + c, count) : Floats{});
     });
   }
 }
 
 // Packs one panel whose column n is the `depth` values from `from + n * stride`.
-template <typename T, typename From>
-void pack_columns(const From* from, int64_t stride, int64_t depth, int64_t columns, Word* to);
-
-// Plain float32 matrices, on the calling thread.
 template <typename T>
-struct MatrixView {
-  T* data;
-  int64_t row_stride, column_stride = 1;  // one of them is 1
-
-  MatrixView transposed() const { return {data, column_stride, row_stride}; }
-};
-
-template <typename From>
-void pack_matrix(MatrixView<const From> matrix, int64_t depth, int64_t columns, Word* to);
-
-// result (+)= left * packed.
-void multiply_packed(MatrixView<const float> left, const Word* packed, int64_t rows, int64_t depth, int64_t columns,
-                     float* result, int64_t result_stride, bool add = false);
+void pack_columns(const float* from, int64_t stride, int64_t depth, int64_t columns, Word* to);
 
 }  // namespace fovea::cpu

@@ -34,34 +34,39 @@ inline Range part_of(int64_t count, int64_t parts, int64_t index) {
   return {count * index / parts, count * (index + 1) / parts};
 }
 
-// The same, where parts start at multiples of `unit`.
-inline Range part_of(int64_t count, int64_t parts, int64_t index, int64_t unit) {
-  const Range units = part_of(ceil_div(count, unit), parts, index);
-  return {units.begin * unit, std::min(units.end * unit, count)};
-}
-
+// An axis of some work, which is cut into nearly equal parts at multiples of `unit`.
 struct WorkAxis {
-  int64_t items, fewest_parts;
+  WorkAxis(int64_t count, int64_t step, int64_t largest_part)
+      : size(count),
+        unit(step),
+        parts(std::max<int64_t>(ceil_div(count, round_up(std::max(largest_part, step), step)), 1)) {}
+
+  int64_t units() const { return ceil_div(size, unit); }
+  int64_t largest_of(int64_t count) const { return std::min(ceil_div(units(), count) * unit, size); }
+  // The index wraps around.
+  Range part(int64_t index) const {
+    const Range own = part_of(units(), parts, index % parts);
+    return {own.begin * unit, std::min(own.end * unit, size)};
+  }
+
+  int64_t size, unit, parts;
 };
 
-// Into how many parts to cut two axes of work, of which there are `copies`, so that the threads finish soonest.
-// `cost(first items, second items)` is one task's, in multiply-adds.
+// Cuts two axes of some work, of which there are `copies`, into more parts if the threads then finish sooner.
+// `cost(size on the first, size on the second)` is one task's, in multiply-adds.
 template <typename Cost>
-std::pair<int64_t, int64_t> divide_work(WorkAxis first, WorkAxis second, int64_t copies, const Cost& cost) {
+void divide_work(WorkAxis& first, WorkAxis& second, int64_t copies, const Cost& cost) {
   constexpr int64_t kWakingCost = 1 << 15;
-  const int64_t threads = thread_count(),
-                most = 2 * std::max(threads, copies * first.fewest_parts * second.fewest_parts);
-  std::pair best{first.fewest_parts, second.fewest_parts};
+  const int64_t threads = thread_count(), most_tasks = 2 * std::max(threads, copies * first.parts * second.parts);
+  const Range seconds{second.parts, std::min(second.units(), second.parts + threads) + 1};
   int64_t soonest = std::numeric_limits<int64_t>::max();
-  for (int64_t a = first.fewest_parts; a <= std::min(first.items, first.fewest_parts + threads); ++a) {
-    for (int64_t b = second.fewest_parts;
-         b <= std::min(second.items, second.fewest_parts + threads) && copies * a * b <= most; ++b) {
-      const int64_t tasks = copies * a * b, each = cost(ceil_div(first.items, a), ceil_div(second.items, b));
+  for (int64_t a = first.parts, last = std::min(first.units(), a + threads); a <= last; ++a) {
+    for (int64_t b = seconds.begin; b < seconds.end && copies * a * b <= most_tasks; ++b) {
+      const int64_t tasks = copies * a * b, each = cost(first.largest_of(a), second.largest_of(b));
       const int64_t end = ceil_div(tasks, threads) * each + (tasks > 1 ? kWakingCost : 0);
-      if (end < soonest) soonest = end, best = {a, b};
+      if (end < soonest) soonest = end, first.parts = a, second.parts = b;
     }
   }
-  return best;
 }
 
 // Memory that a kernel will soon need, and meanwhile brings into the second-level cache.

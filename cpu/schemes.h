@@ -13,9 +13,6 @@
 
 namespace fovea::cpu {
 
-// Measured in multiply-adds: transforming one value for one position, and fetching one weight from memory.
-constexpr int64_t kTransformCost = 6, kFetchCost = kVectorBytes == 64 ? 32 : 8;
-
 template <size_t kRows, size_t kColumns>
 using Coefficients = std::array<std::array<float, kColumns>, kRows>;
 
@@ -178,15 +175,14 @@ struct Transforms : Scheme {
   template <typename T, const auto& kMatrix, typename Read>
   FOVEA_INLINE static void pack_run(const Read& read, Word* to, int64_t width, int64_t position_stride) {
     for (int step = 0; step < kLanes; step += kPerWord<T>, to += width) {
-      [[maybe_unused]] Floats low[Scheme::kPositions];
+      Floats low[Scheme::kPositions];
       if constexpr (kPerWord<T> == 2) {
         apply<kMatrix>([&](int index) FOVEA_INLINE_LAMBDA { return read(step, index); },
                        [&](int position, Floats values) { low[position] = values; });
       }
       Word* at = to;
       const auto write = [&](int position, Floats values) FOVEA_INLINE_LAMBDA {
-        const Words words = kPerWord<T> == 2 ? pair_up(low[position], values) : std::bit_cast<Words>(values);
-        store_lanes<4>(take_and_advance(at, position_stride), words, kLanes);
+        store_words<T>(take_and_advance(at, position_stride), kPerWord<T> == 2 ? low[position] : values, values);
       };
       apply<kMatrix>([&](int index) FOVEA_INLINE_LAMBDA { return read(step + kPerWord<T> - 1, index); }, write);
     }

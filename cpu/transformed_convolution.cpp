@@ -44,20 +44,16 @@ class TransformedConvolution {
 
   void run(const KernelArgs& args) const {
     // More tiles at once pay for weights that do not fit in the cache. Tasks that share tiles each transform them.
-    const int64_t row_tiles = ceil_div(tiling_.count, kTileRows);
-    const int64_t fewest_parts = ceil_div(panels_.groups, ceil_div(kGroupedChannels, inputs_));
-    const int64_t most_tiles = packed_words() / fewest_parts > 2 * kNearWords ? 11 : 4;
-    const auto cost = [&](int64_t tiles, int64_t panels) {
-      const int64_t rows = tiles * kTileRows, groups = ceil_div(panels, panels_.per_group());
-      return kPositions * depth_ * (rows * groups * kTransformCost + panels * kPanelColumns * (rows + kFetchCost));
-    };
-    const auto [blocks, parts] =
-        divide_work({row_tiles, ceil_div(row_tiles, most_tiles)}, {panels_.count(), fewest_parts}, 1, cost);
-    parallel_for(blocks * parts, [&, blocks = blocks, parts = parts](int64_t task) {
-      const Range block = part_of(row_tiles, blocks, task / parts);
-      run_block(args, {block.begin * kTileRows, std::min(block.end * kTileRows, tiling_.count)},
-                part_of(panels_.count(), parts, task % parts));
+    const int64_t groups = std::min(ceil_div(kGroupedChannels, inputs_), panels_.groups);
+    const bool weights_are_far = packed_words() / panels_.groups * groups > 2 * kNearWords;
+    WorkAxis tiles(tiling_.count, kTileRows, (weights_are_far ? 11 : 4) * kTileRows);
+    WorkAxis panels(panels_.count(), 1, groups * panels_.per_group());
+    divide_work(tiles, panels, 1, [&](int64_t rows, int64_t count) {
+      const int64_t transforms = rows * ceil_div(count, panels_.per_group()) * kTransformCost;
+      return kPositions * depth_ * (transforms + count * kPanelColumns * (rows + kFetchCost));
     });
+    parallel_for(tiles.parts * panels.parts,
+                 [&](int64_t task) { run_block(args, tiles.part(task / panels.parts), panels.part(task)); });
   }
 
  private:

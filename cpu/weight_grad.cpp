@@ -27,28 +27,25 @@ class WeightGrad {
 
   void operator()(const KernelArgs& args) const {
     // Tasks that split the tiles have sums of their own. Those that split the channels transform the same tiles again.
-    const int64_t size = groups_ * outputs_ * taps_ * inputs_, rows = outputs_ / kSpread;
-    const int64_t runs = ceil_div(tiling_.count, kLanes), panels = ceil_div(columns_, kPanelColumns);
+    const int64_t size = groups_ * outputs_ * taps_ * inputs_;
     if (size == 0) return;
-    const int64_t row_parts = ceil_div(rows, kBlock), height = ceil_div(rows, row_parts);
-    const auto cost = [&](int64_t own_runs, int64_t own_panels) {
-      const int64_t width = std::min(own_panels * kPanelColumns, columns_);
-      const int64_t per_tile = height * width + kTransformCost * (height + width);
-      return kPositions * (own_runs * kLanes * per_tile + (own_runs < runs ? 2 : 1) * kTransformCost * height * width);
-    };
-    const auto [splits, column_parts] =
-        divide_work({runs, 1}, {panels, ceil_div(columns_, kBlock)}, groups_ * row_parts, cost);
+    const WorkAxis rows(outputs_ / kSpread, kLanes, kBlock);
+    WorkAxis tiles(tiling_.count, kLanes, tiling_.count), columns(columns_, kPanelColumns, kBlock);
+    divide_work(
+        tiles, columns, groups_ * rows.parts, [&, height = rows.largest_of(rows.parts)](int64_t depth, int64_t width) {
+          const int64_t per_tile = height * width + kTransformCost * (height + width);
+          return kPositions * (depth * per_tile + (depth < tiles.size ? 2 : 1) * kTransformCost * height * width);
+        });
 
     Scratch scratch;
-    float* sums = splits > 1 ? scratch.take<float>(splits * size) : args.out<float>();
-    const int64_t blocks = groups_ * row_parts * column_parts;
-    parallel_for(splits * blocks, [&, splits = splits, column_parts = column_parts](int64_t task) {
-      const Block block{task % blocks / column_parts / row_parts,
-                        part_of(rows, row_parts, task / column_parts % row_parts, kLanes),
-                        part_of(columns_, column_parts, task % column_parts, kPanelColumns)};
-      run_block(args, block, part_of(tiling_.count, splits, task / blocks, kLanes), sums + task / blocks * size);
+    float* sums = tiles.parts > 1 ? scratch.take<float>(tiles.parts * size) : args.out<float>();
+    const int64_t blocks = groups_ * rows.parts * columns.parts;
+    parallel_for(tiles.parts * blocks, [&](int64_t task) {
+      const Block block{task % blocks / columns.parts / rows.parts, rows.part(task / columns.parts),
+                        columns.part(task)};
+      run_block(args, block, tiles.part(task / blocks), sums + task / blocks * size);
     });
-    if (splits > 1) sum_parts(sums, splits, size, size, args.out<float>());
+    if (tiles.parts > 1) sum_parts(sums, tiles.parts, size, size, args.out<float>());
   }
 
  private:
@@ -148,11 +145,10 @@ class WeightGrad {
     packed.right = scratch.take<Word>(kPositions * packed.right_stride);
     auto* sums = scratch.take<float>(kPositions * sum_stride);
 
-    const int64_t chunks = std::max<int64_t>(1, ceil_div(tiles.size(), kChunkDepth * kPerWord<T>));
+    const WorkAxis chunks(tiles.size(), kLanes, kChunkDepth * kPerWord<T>);
     const int64_t panels = ceil_div(width, kPanelColumns), products = kPositions * panels;
-    for (int64_t index = 0; index < chunks; ++index) {
-      const Range part = part_of(tiles.size(), chunks, index, kLanes),
-                  chunk{tiles.begin + part.begin, tiles.begin + part.end};
+    for (int64_t index = 0; index < chunks.parts; ++index) {
+      const Range part = chunks.part(index), chunk{tiles.begin + part.begin, tiles.begin + part.end};
       packed.depth = round_up(chunk.size(), kLanes) / kPerWord<T>;
       const Stencil& stencil = tiling_.stencil;
       if (copies_patches_) {
