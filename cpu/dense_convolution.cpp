@@ -118,8 +118,10 @@ class DenseConvolution {
     const int64_t parts = words == 0 ? 1 : ceil_div(segment_depth, kBlockDepth);
     const int64_t blocks = std::max<int64_t>(1, ceil_div(segments, segments_per_block));
     auto* partial = scratch.take<float>(blocks * parts > 1 ? padded_rows * kPanelColumns : 0);
-    const Upcoming next_inputs =
-        stencil_.following(images, stencil_.source, rows, stencil_.pixel_count(phase), taps > 1);
+    // Weights that are near leave the prefetches to the next rows' inputs.
+    const int64_t tiles = padded_rows / kTileRows;
+    Prefetcher prefetch = stencil_.following(images, stencil_.source, rows, stencil_.pixel_count(phase), taps > 1,
+                                             panel_range.size() * tiles * words);
 
     for (int64_t index = panel_range.begin; index < panel_range.end; ++index) {
       const Panel panel = panel_at(phase_index, index);
@@ -130,6 +132,8 @@ class DenseConvolution {
       for (int64_t block = 0; block < blocks * parts; ++block) {
         const Range run = part_of(segments, blocks, block / parts), part = part_of(segment_depth, parts, block % parts);
         const Word* next = weights + packed_size(run.size() * part.size(), panel.columns);
+        if (packed_words_ > kNearWords)
+          prefetch = weights_to_prefetch(weights, next - weights, next - weights, tiles * run.size() * part.size());
         const auto product = [&]<typename Out>(Out* output) {
           return PanelProduct<T, Out>{
               .rows = rows.size(),
@@ -142,22 +146,18 @@ class DenseConvolution {
               .panel = weights,
               .groups = subgroups_,
               .earlier_sums = block > 0 ? partial : nullptr,
-              .output = output,
-              .upcoming = packed_words_ > kNearWords
-                              ? weights_to_prefetch(weights, next - weights)
-                              : next_inputs.part(panel_range.size() * blocks * parts,
-                                                 (index - panel_range.begin) * blocks * parts + block)};
+              .output = output};
         };
         if (block + 1 < blocks * parts) {
           PanelProduct<T, float> early = product(partial);
           early.row_starts = partial_starts;
-          early.run();
+          early.run(prefetch);
         } else {
           PanelProduct<T, T> last = product(args.out<T>());
           last.row_starts = starts;
           last.first_column = panel.group * columns_ + panel.first;
           last.epilogue = EpilogueOperands<T>::of(epilogue_, args);
-          last.run();
+          last.run(prefetch);
         }
         weights = next;
       }

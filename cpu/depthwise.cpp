@@ -107,12 +107,13 @@ class Depthwise {
     int64_t ahead;                  // to a tile that is soon to come
     int64_t width, starts[kWidth];  // An output beyond the image starts where the first does.
 
-    // The last run of taps is the one whose inputs are new to the cache.
+    // The last run of taps is the one whose inputs are new to the cache. Staggered lines go to different cache sets.
     FOVEA_INLINE void prefetch(const T* targets, int64_t channel) const {
+      constexpr int kLine = 64 / sizeof(T);
       FOVEA_UNROLL
       for (int x = 0; x < kWidth; ++x) {
-        __builtin_prefetch(targets + starts[x] + ahead + channel, 0, 2);
-        if (runs > 0) __builtin_prefetch(sources[runs * kSources - 1 - x] + ahead + channel, 0, 2);
+        __builtin_prefetch(targets + starts[x] + ahead + channel + (4 + x) * kLine, 0, 2);
+        if (runs > 0) __builtin_prefetch(sources[runs * kSources - 1 - x] + ahead + channel + (8 + x) * kLine, 0, 2);
       }
     }
 

@@ -25,6 +25,7 @@ CpuKernel kernel(const Matmul& matmul, const Specs& inputs) {
         left[i] = a + row * row_stride;
         starts[i] = (index * rows + row) * columns;
       }
+      Prefetcher idle;
       Scratch scratch;
       Word* panel = scratch.take<Word>(kBlockDepth * kPanelColumns);
       for (int64_t k = 0; k == 0 || k < depth; k += kBlockDepth) {
@@ -44,7 +45,7 @@ CpuKernel kernel(const Matmul& matmul, const Specs& inputs) {
                                      .row_starts = starts,
                                      .first_column = first,
                                      .epilogue = {.residual = k > 0 ? args.out<float>() : nullptr}}
-              .run();
+              .run(idle);
         }
       }
     });

@@ -3,18 +3,6 @@
 namespace fovea::cpu {
 namespace {
 
-// Spreads `total` prefetches over some memory, of which `done` have been made. With no memory, they go to `idle`.
-struct Prefetcher {
-  Prefetcher(Upcoming memory, const void* idle, uint32_t total, int64_t done)
-      : step(std::min<uint32_t>(64, (static_cast<uint32_t>(memory.bytes) + total) / (total + 1))),
-        next(static_cast<const char*>(step > 0 ? memory.start : idle) + done * step) {}
-
-  FOVEA_INLINE void operator()() { __builtin_prefetch(std::exchange(next, next + step), 0, 2); }
-
-  int64_t step;
-  const char* next;
-};
-
 // One word of depth. `left(row, vector)` gives the address of the left factor.
 template <typename T, int kVectors, int kCount, typename Left>
 FOVEA_INLINE void multiply_step(Floats (&sums)[kCount], const Left& left, const float* right) {
@@ -28,12 +16,10 @@ FOVEA_INLINE void multiply_step(Floats (&sums)[kCount], const Left& left, const 
 
 // Rows from `first_row` to `end_row`, `kRows` at a time. Only the last vector of columns can be partial.
 template <typename T, Left kLayout, int kRows, int kVectors>
-[[gnu::flatten, gnu::noinline]] void multiply_tiles(const PackedProduct<T, kLayout>& p, int64_t first_row,
-                                                    int64_t end_row) {
+[[gnu::flatten, gnu::noinline]] void multiply_tiles(const PackedProduct<T, kLayout>& p, Prefetches& prefetches,
+                                                    int64_t first_row, int64_t end_row) {
   constexpr int kRun = kLanes / kPerWord<T>;
-  // The first memory, which may be weights that few rows use, gets three in four of the prefetches.
-  const int64_t turns = ceil_div(p.rows, kTileRows) * p.depth / 4, done = first_row / kTileRows * p.depth / 4;
-  Prefetcher first(p.upcoming[0], p.panel, 3 * turns, 3 * done), second(p.upcoming[1], p.panel, turns, done);
+  auto [first, second] = prefetches;
   for (int64_t row = first_row; row < end_row; row += kTileRows) {
     const auto result = [results = p.sums + row * kPanelColumns](int i) {
       return results + i / kVectors * kPanelColumns + i % kVectors * kLanes;
@@ -50,6 +36,7 @@ template <typename T, Left kLayout, int kRows, int kVectors>
       FOVEA_UNROLL
       for (int k = 0; k < kRun; ++k, right += kVectors * kLanes) {
         k % 4 < 3 ? first() : second();
+        __builtin_prefetch(right + 128);
         multiply_step<T, kVectors>(
             sums, [&](int r, int) { return left + p.place(r, k, 0); }, right);
       }
@@ -60,13 +47,15 @@ template <typename T, Left kLayout, int kRows, int kVectors>
       if (i / kVectors < kRows - 1 || !lacks_a_row) store(result(i), adds ? sums[i] + load(result(i)) : sums[i]);
     }
   }
+  prefetches = {first, second};
 }
 
 template <typename T, typename Out, int kRows, int kVectors, int kGroups = 1>
-[[gnu::flatten, gnu::noinline]] void multiply_tiles(const PanelProduct<T, Out>& p, int64_t first_row, int64_t end_row) {
-  const int64_t depth = p.segments * p.segment_depth, step = p.left_step * sizeof(Word);
+[[gnu::flatten, gnu::noinline]] void multiply_tiles(const PanelProduct<T, Out>& p, Prefetcher& upcoming,
+                                                    int64_t first_row, int64_t end_row) {
+  const int64_t step = p.left_step * sizeof(Word);
   const int64_t group_step = p.segment_depth * sizeof(Word);
-  Prefetcher prefetch(p.upcoming, p.panel, ceil_div(p.rows, kTileRows) * depth, first_row / kTileRows * depth);
+  Prefetcher prefetch = upcoming;
   const T* const* tile = p.left + first_row / kTileRows * p.tile_step;
 
   for (int64_t row = first_row; row < end_row; row += kTileRows, tile += p.tile_step) {
@@ -111,6 +100,7 @@ template <typename T, typename Out, int kRows, int kVectors, int kGroups = 1>
     last_count == kLanes ? epilogue.template finish<kVectors>(sums, p.output, places, p.first_column, kLanes)
                          : epilogue.template finish<kVectors>(sums, p.output, places, p.first_column, last_count);
   }
+  upcoming = prefetch;
 }
 
 // Calls `multiply.operator()<rows, vectors>(first row, end row)` for the whole tiles, and then for a lower last one.
@@ -145,18 +135,18 @@ FOVEA_INLINE void transpose(Floats (&rows)[kLanes]) {
 }  // namespace
 
 template <typename T, typename Out>
-void PanelProduct<T, Out>::run() const {
-  if (groups == 2) return multiply_tiles<T, Out, kTileRows, kPanelVectors, 2>(*this, 0, rows);
-  if (groups > 2) return multiply_tiles<T, Out, kTileRows, kPanelVectors, kPanelVectors>(*this, 0, rows);
+void PanelProduct<T, Out>::run(Prefetcher& prefetch) const {
+  if (groups == 2) return multiply_tiles<T, Out, kTileRows, kPanelVectors, 2>(*this, prefetch, 0, rows);
+  if (groups > 2) return multiply_tiles<T, Out, kTileRows, kPanelVectors, kPanelVectors>(*this, prefetch, 0, rows);
   for_tile_shapes(rows, columns, [&]<int kRows, int kVectors>(int64_t first, int64_t end) {
-    multiply_tiles<T, Out, kRows, kVectors>(*this, first, end);
+    multiply_tiles<T, Out, kRows, kVectors>(*this, prefetch, first, end);
   });
 }
 
 template <typename T, Left kLayout>
-void PackedProduct<T, kLayout>::run() const {
+void PackedProduct<T, kLayout>::run(Prefetches& prefetches) const {
   for_tile_shapes(rows, columns, [&]<int kRows, int kVectors>(int64_t first, int64_t end) {
-    multiply_tiles<T, kLayout, kRows, kVectors>(*this, first, end);
+    multiply_tiles<T, kLayout, kRows, kVectors>(*this, prefetches, first, end);
   });
 }
 
@@ -166,18 +156,22 @@ void pack_columns(const float* from, int64_t stride, int64_t depth, int64_t colu
   for (int64_t first = 0; first < columns; first += kLanes) {
     for (int64_t k = 0; k < depth; k += kLanes) {
       const float* corner = from + first * stride + k;
-      Floats block[kLanes];
-      FOVEA_UNROLL
-      for (int i = 0; i < kLanes; ++i) {
-        __builtin_prefetch(corner + i * stride + 4 * kLanes);
-        block[i] = first + i < columns ? load(corner + i * stride, depth - k) : Floats{};
-      }
-      transpose(block);
-      FOVEA_UNROLL
-      for (int i = 0; i < kLanes; i += kPerWord<T>) {
-        if (k + i < depth)
-          store_words<T>(to + (k + i) / kPerWord<T> * width + first, block[i], block[i + kPerWord<T> - 1]);
-      }
+      const auto move_block = [&](int64_t rows, int64_t count) FOVEA_INLINE_LAMBDA {
+        Floats block[kLanes];
+        FOVEA_UNROLL
+        for (int i = 0; i < kLanes; ++i) {
+          __builtin_prefetch(corner + i * stride + 4 * kLanes);
+          block[i] = i < rows ? load(corner + i * stride, count) : Floats{};
+        }
+        transpose(block);
+        FOVEA_UNROLL
+        for (int i = 0; i < kLanes; i += kPerWord<T>) {
+          if (i < count)
+            store_words<T>(to + (k + i) / kPerWord<T> * width + first, block[i], block[i + kPerWord<T> - 1]);
+        }
+      };
+      first + kLanes <= columns&& k + kLanes <= depth ? move_block(kLanes, kLanes)
+                                                      : move_block(columns - first, depth - k);
     }
   }
 }

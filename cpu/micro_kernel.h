@@ -40,9 +40,8 @@ struct PanelProduct {
   int64_t first_column = 0;
   EpilogueOperands<Out> epilogue;
 
-  Upcoming upcoming;
-
-  void run() const;
+  // Calls `prefetch` once for each word of each tile.
+  void run(Prefetcher& prefetch) const;
 };
 
 // How a kernel has laid out a left operand, so that one pointer reads it in order. Depth comes in runs of kLanes
@@ -53,6 +52,8 @@ enum class Left {
 };
 constexpr int kStripRows = 3 * kLanes;  // whole tiles, and whole vectors
 
+using Prefetches = std::array<Prefetcher, 2>;
+
 // The product of two packed operands, which spends less on each tile. Its rows of sums lie kPanelColumns apart.
 template <typename T, Left kLayout>
 struct PackedProduct {
@@ -60,7 +61,6 @@ struct PackedProduct {
   const void *left, *panel;
   float* sums;
   bool adds = false;
-  Upcoming upcoming[2];
 
   // Where the left operand has word `word` of a row, if it is `words` deep.
   static constexpr int64_t place(uint64_t row, uint64_t word, int64_t words) {
@@ -69,7 +69,9 @@ struct PackedProduct {
     return (row / kTileRows * words + word / kRun * kRun) * kTileRows + row % kTileRows * kRun + word % kRun;
   }
 
-  void run() const;
+  // For each four words of each tile, it calls the first of `prefetches` three times and the second once.
+  void run(Prefetches& prefetches) const;
+  void run(Prefetches&& prefetches = {}) const { run(prefetches); }
 };
 
 // Calls `function` with a value of the type that stores `dtype`, for which this processor has products.
@@ -111,8 +113,8 @@ constexpr int64_t kTransformCost = 6, kFetchCost = kVectorBytes == 64 ? 32 : 8;
 constexpr int64_t kNearWords = 80'000;  // Packed weights up to this size stay in the second-level cache.
 
 // Packed weights are used in the order in which they lie. Memory needs some microseconds' notice.
-inline Upcoming weights_to_prefetch(const Word* block, int64_t words) {
-  return {block + std::max<int64_t>(words, 8192), words * int64_t{sizeof(Word)}};
+inline Prefetcher weights_to_prefetch(const Word* start, int64_t words, int64_t per_product, int64_t calls) {
+  return {start + std::max<int64_t>(per_product, 8192), words * int64_t{sizeof(Word)}, calls};
 }
 
 // One word of depth for a vector of columns. `second` is the next step of depth, which only bfloat16 takes.

@@ -69,15 +69,16 @@ void divide_work(WorkAxis& first, WorkAxis& second, int64_t copies, const Cost& 
   }
 }
 
-// Memory that a kernel will soon need, and meanwhile brings into the second-level cache.
-struct Upcoming {
-  const void* start = nullptr;
-  int64_t bytes = 0;
+// Brings memory that a kernel will soon need into the second-level cache, a little at each of about `calls` calls.
+struct Prefetcher {
+  Prefetcher() = default;
+  Prefetcher(const void* start, int64_t bytes, int64_t calls)
+      : next(static_cast<const char*>(start)), step(std::min<int64_t>(64, ceil_div(bytes, calls + 1))) {}
 
-  Upcoming part(int64_t parts, int64_t index) const {
-    const Range range = part_of(bytes, parts, index);
-    return {static_cast<const char*>(start) + range.begin, range.size()};
-  }
+  FOVEA_INLINE void operator()() { __builtin_prefetch(std::exchange(next, next + step), 0, 2); }
+
+  const char* next = reinterpret_cast<const char*>(&kVectorBytes);  // With nothing to fetch, any valid address is free.
+  int64_t step = 0;
 };
 
 // Calls `task` with ranges that together cover the items.

@@ -141,11 +141,12 @@ struct Stencil {
   // Of some images that are worked through in `count` steps, roughly the part that comes after the steps `done`, for as
   // many steps. A kernel that reaches down from its pixel needs the part `rows_ahead` further on.
   template <typename T>
-  Upcoming following(const T* images, const ImageSize& size, Range done, int64_t count, int64_t rows_ahead) const {
+  Prefetcher following(const T* images, const ImageSize& size, Range done, int64_t count, int64_t rows_ahead,
+                       int64_t calls) const {
     const double pixels_per_step = static_cast<double>(batch * size.height * size.width) / std::max<int64_t>(count, 1);
     const auto values = [&](int64_t steps) { return static_cast<int64_t>(steps * pixels_per_step) * size.channels; };
     return {images + values(done.end) + rows_ahead * size.width * size.channels,
-            values(done.size()) * int64_t{sizeof(T)}};
+            values(done.size()) * int64_t{sizeof(T)}, calls};
   }
 
   int64_t batch;
@@ -206,8 +207,8 @@ struct Tiling {
   }
 
   template <typename T>
-  Upcoming following(Range tiles, const T* images, const ImageSize& size) const {
-    return stencil.following(images, size, tiles, count, kKernel > 1 ? kHeight : 0);
+  Prefetcher following(Range tiles, const T* images, const ImageSize& size, int64_t calls) const {
+    return stencil.following(images, size, tiles, count, kKernel > 1 ? kHeight : 0, calls);
   }
 
   Stencil stencil;

@@ -152,27 +152,27 @@ class TransformedConvolution {
       tiling_.list_targets(tile, true, starts + row * Tiles::kTargets);
     transform_inputs(args.in<T>(0), tiles, groups, inputs, input_stride);
 
-    const Upcoming next_inputs =
-        groups.size() == panels_.groups ? tiling_.following(tiles, args.in<T>(0), tiling_.stencil.source) : Upcoming{};
+    const int64_t turns = panel_range.size() * kPositions * rows / kTileRows * depth_ / kPerWord<T> / 4;
+    Prefetches prefetches;
+    if (groups.size() == panels_.groups)
+      prefetches[1] = tiling_.following(tiles, args.in<T>(0), tiling_.stencil.source, turns);
     for (int64_t index = panel_range.begin; index < panel_range.end; ++index) {
       const Panel panel = panels_.at(index);
       const int64_t words = packed_size(panels_.depth / kPositions, panel.columns);
+      prefetches[0] = weights_to_prefetch(args.in<Word>(1) + panel.start, kPositions * words, words,
+                                          3 * turns / panel_range.size());
       const int64_t first = panel.group * outputs_ + panel.first * kSpread;
       for (int position = 0; position < kPositions; ++position) {
         const Word* weights = args.in<Word>(1) + panel.start + position * words;
         const T* left = inputs + ((panel.group - groups.begin) * kPositions + position) * input_stride;
         prefetch_outputs(args, starts, part_of(pixels, kPositions, position), first, panel.columns);
-        PackedProduct<T, Left::along_depth>{
-            .rows = tiles.size(),
-            .columns = panel.columns,
-            .depth = depth_ / kPerWord<T>,
-            .left = left,
-            .panel = weights,
-            .sums = sums + position * sum_stride,
-            .upcoming = {weights_to_prefetch(weights, words),
-                         next_inputs.part(panel_range.size() * kPositions,
-                                          (index - panel_range.begin) * kPositions + position)}}
-            .run();
+        PackedProduct<T, Left::along_depth>{.rows = tiles.size(),
+                                            .columns = panel.columns,
+                                            .depth = depth_ / kPerWord<T>,
+                                            .left = left,
+                                            .panel = weights,
+                                            .sums = sums + position * sum_stride}
+            .run(prefetches);
       }
       transform_outputs(args, starts, tiles.size(), first, panel.columns, sums, sum_stride);
     }

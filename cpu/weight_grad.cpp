@@ -159,11 +159,12 @@ class WeightGrad {
         pack_run(args, block, {first, std::min(first + kLanes, chunk.end)}, packed,
                  (first - chunk.begin) / kPerWord<T>);
       // Only a block that has all of an image's channels will need all of its next pixels.
-      const Upcoming images =
-          groups_ == 1 && width == columns_ ? tiling_.following(chunk, args.in<T>(0), stencil.source) : Upcoming{};
-      const Upcoming grads = rows * kSpread == stencil.target.channels
-                                 ? tiling_.following(chunk, args.in<T>(1), stencil.target)
-                                 : Upcoming{};
+      const int64_t turns = products * ceil_div(rows, kTileRows) * packed.depth / 4;
+      Prefetches prefetches;
+      if (groups_ == 1 && width == columns_)
+        prefetches[0] = tiling_.following(chunk, args.in<T>(0), stencil.source, 3 * turns);
+      if (rows * kSpread == stencil.target.channels)
+        prefetches[1] = tiling_.following(chunk, args.in<T>(1), stencil.target, turns);
       for (int64_t product = 0; product < products; ++product) {
         const int64_t position = product / panels, first = product % panels * kPanelColumns;
         Multiply{.rows = rows,
@@ -172,9 +173,8 @@ class WeightGrad {
                  .left = packed.left + position * packed.left_stride,
                  .panel = packed.right + position * packed.right_stride + first * packed.depth,
                  .sums = sums + position * sum_stride + first * rows,
-                 .adds = index > 0,
-                 .upcoming = {images.part(products, product), grads.part(products, product)}}
-            .run();
+                 .adds = index > 0}
+            .run(prefetches);
       }
     }
     transform_sums(block, sums, sum_stride, gradient);
