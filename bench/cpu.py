@@ -1,6 +1,6 @@
 """Prints Fovea's time and peak memory on the CPU beside OpenVINO's, ONNX Runtime's and PyTorch's.
 
-    python bench/cpu.py build/bin [--sets infer other train]
+    python bench/cpu.py build/bin [--sets infer other train dinov2-infer dinov2-train]
 
 Every figure comes from a process of its own, and memory is that process's peak resident size. The ratio is against
 OpenVINO in inference and PyTorch in training; those two and Fovea take turns for `--rounds` rounds, and the fastest
@@ -28,7 +28,10 @@ class Case:
     job: str
     batch: int
     size: int
-    target: float
+
+    @property
+    def target(self) -> float:
+        return 1.5 if self.job == "infer" else 2
 
     def flags(self) -> list[str]:
         repeats = 25 if self.job == "infer" else 3
@@ -36,15 +39,18 @@ class Case:
 
 
 PASNET, PAANET = ("pasnet", "pvt_v2_b2"), ("paanet", "resnext101_32x8d")
+PASNET_DINOV2, PAANET_DINOV2 = ("pasnet", "dinov2_small"), ("paanet", "dinov2_small")
 SETS = {
-    "infer": [Case(*PASNET, "infer", 1, 256, 1.2), Case(*PAANET, "infer", 1, 256, 1.2)],
+    "infer": [Case(*PASNET, "infer", 1, 256), Case(*PAANET, "infer", 1, 256)],
     "other": [
-        Case(*PASNET, "infer", 1, 416, 1),
-        Case(*PAANET, "infer", 1, 416, 1),
-        Case("pasnet", "pvt_v2_b0", "infer", 1, 256, 1),
-        Case("paanet", "resnet50", "infer", 1, 256, 1),
+        Case(*PASNET, "infer", 1, 416),
+        Case(*PAANET, "infer", 1, 416),
+        Case("pasnet", "pvt_v2_b0", "infer", 1, 256),
+        Case("paanet", "resnet50", "infer", 1, 256),
     ],
-    "train": [Case(*PASNET, "train", 6, 256, 2), Case(*PAANET, "train", 8, 256, 2)],
+    "train": [Case(*PASNET, "train", 6, 256), Case(*PAANET, "train", 8, 256)],
+    "dinov2-infer": [Case(*PASNET_DINOV2, "infer", 1, 448), Case(*PAANET_DINOV2, "infer", 1, 448)],
+    "dinov2-train": [Case(*PASNET_DINOV2, "train", 6, 448), Case(*PAANET_DINOV2, "train", 8, 448)],
 }
 
 
