@@ -1,5 +1,6 @@
 // Between a network's large kernels lie small loops: a residual sum before a norm, a scale after a reduction. Each
 // costs a launch that everything after it waits for, and a trip through memory. A kernel can do that work on the way.
+// It can also store its output in another order, or in its place in a concat, together with the concat's other parts.
 
 #include <algorithm>
 #include <unordered_set>
@@ -15,6 +16,22 @@ struct Host {
   Node* before = nullptr;
   std::vector<Node*> after;
 };
+
+// A loop that copies all of its input, in another order but in rows that are long enough to store well.
+bool is_reordering(const Node& node) {
+  const auto* loop = node.as<Fused>();
+  if (!loop || loop->instructions.size() != 1 || node.inputs.empty()) return false;
+  const Strides& strides = loop->instructions[0].strides;
+  return node.inputs[0].spec().shape.count() == loop->space.count() && strides != contiguous_strides(loop->space) &&
+         std::ranges::min(strides) > 0 && strides[-1] == 1 && loop->space[-1] >= 16;
+}
+
+// Whether the threads that have the elements of this input at hand can do all the node's work.
+bool can_follow(const Node& node, int input) {
+  const TensorSpec& spec = node.inputs[input].spec();
+  if (node.as<Concat>()) return node.outputs[0].bytes() <= 4 * spec.bytes();  // else they are too few for the rest
+  return node.as<Fused>()->loads_densely(input, spec) || is_reordering(node);
+}
 
 class Attachment {
  public:
@@ -44,11 +61,12 @@ class Attachment {
   // A loop that gives one of the graph's results stays alone, so that it can update state in place.
   bool can_be_attached(Node& node) const {
     const auto* loop = node.as<Fused>();
-    if (node.evaluated() || !loop || loop->reduces() || loop->compute_type != DType::float32) return false;
+    if (node.evaluated() || (loop && (loop->reduces() || loop->compute_type != DType::float32))) return false;
+    if (!loop && !(node.as<Concat>() && is_floating(node.outputs[0].dtype))) return false;
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       if (results_.contains(node.output(i))) return false;
     }
-    return loop->space.count() > 0 && !is_attached(node);
+    return node.outputs[0].bytes() > 0 && !is_attached(node);
   }
 
   // A loop can follow the last of its producers, if it reads from that only the element at hand.
@@ -64,17 +82,20 @@ class Attachment {
     Host& host = hosts_[last];
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       if (position_of(node.inputs[i]) != last) continue;
-      if (!is_handed_on(host, behind_reshapes(node.inputs[i]))) return false;
-      if (!node.as<Fused>()->loads_densely(i, node.inputs[i].spec())) return false;
+      if (!is_handed_on(host, behind_reshapes(node.inputs[i]), node) || !can_follow(node, i)) return false;
     }
     host.after.push_back(&node);
     position_[&node] = last;
     return true;
   }
 
-  bool is_handed_on(const Host& host, const Value& value) const {
-    if (value.node.get() != host.kernel) return value.node.get() != host.before;
-    if (const auto* loop = host.kernel->as<Fused>(); loop && !loop->outputs[value.output].reduction) return false;
+  // Whether the thread that runs `reader` on an element is the one that has made that element of `value`.
+  bool is_handed_on(const Host& host, const Value& value, const Node& reader) const {
+    Node& maker = *value.node;
+    if (&maker != host.kernel) return &maker != host.before && maker.as<Fused>() && !is_reordering(maker);
+    if (const auto* loop = maker.as<Fused>()) {  // fusion has already joined the loops that are better as one
+      return loop->outputs[value.output].reduction || (reader.as<Concat>() && can_be_attached(maker));
+    }
     return value.output < sockets_of(*host.kernel->primitive).outputs;
   }
 
@@ -84,7 +105,7 @@ class Attachment {
     if (socket < 0) return;
     Node& loop = *behind_reshapes(kernel.inputs[socket]).node;
     const auto is_from_loop = [&](const Value& input) { return behind_reshapes(input).node.get() == &loop; };
-    if (!can_be_attached(loop) || std::count_if(kernel.inputs.begin(), kernel.inputs.end(), is_from_loop) > 1) return;
+    if (loop.as<Concat>() || !can_be_attached(loop) || std::ranges::count_if(kernel.inputs, is_from_loop) > 1) return;
     for (size_t i = 0; i < loop.outputs.size(); ++i) {
       for (const Node* reader : readers_[loop.output(i)]) {
         if (position_.at(reader) < position) return;
@@ -131,6 +152,7 @@ class Attachment {
       };
       for (const Value& input : member.inputs) {
         const Value& owner = behind_reshapes(input);
+        if (is_member(owner.node.get())) part.input_at_hand = static_cast<int>(part.slots.size());
         add_slot(owner, owner == fed || owner == handed);
       }
       for (const Value& output : member.output_values()) add_slot(output, !is_stored(output));

@@ -1,5 +1,6 @@
 // Matrix products and convolutions: which of cuBLASLt, cuDNN and own kernels does each, and on what operands.
 
+#include <bit>
 #include <cstdio>
 
 #include "fovea/cuda/families.h"
@@ -20,8 +21,8 @@ Work library_or(Planner& planner, const Step& step, const Work& reference, const
 Work plan_direct(const Hardware& hardware, const Step& step, const ConvProblem& problem) {
   const int64_t outputs = step.output_specs[0].shape.count();
   if (problem.pass != Pass::weight_grad) {
-    const char* function = problem.pass == Pass::forward ? "direct_convolution" : "direct_input_grad";
-    return specialize(step, "direct.cuh", function, problem).on_threads(outputs);
+    Specialization kernel = specialize(step, "direct.cuh", "direct_convolution", problem);
+    return kernel.set("kTransposed", problem.pass == Pass::input_grad).on_threads(outputs);
   }
   const int64_t pixels = problem.geometry.output_shape().with(3, 1).count();
   return specialize(step, "direct.cuh", "direct_weight_grad", problem)
@@ -44,6 +45,27 @@ Gemm as_gemm(const ConvProblem& problem) {
           .relu = problem.epilogue.activation == Activation::relu};
 }
 
+// Whether the pass has a kernel of ours for small sizes, and so little arithmetic that the time to start it matters.
+bool is_small(const Hardware& hardware, const ConvProblem& problem, DType dtype) {
+  const ConvGeometry& sizes = problem.geometry;
+  const int64_t share = sizes.multiply_adds() / hardware.multiprocessors;
+  if (dtype != DType::bfloat16 || hardware.architecture < 80 || sizes.groups != 1) return false;
+  if (sizes.in_channels % 8 != 0 || sizes.out_channels % 8 != 0) return false;
+  if (problem.pass == Pass::weight_grad) return sizes.is_pointwise() && share <= 4'500'000;
+  return problem.pass == Pass::forward && share <= 5'000'000;
+}
+
+// See kernels/small_product.cuh. Blocks split the terms only where each warp would have four or more.
+Work plan_small_product(const Hardware& hardware, const Step& step, const ConvProblem& problem) {
+  const Gemm gemm = as_gemm(problem);
+  const int64_t tiles = ceil_div(gemm.rows, 32) * ceil_div(gemm.columns, 32);
+  const uint64_t terms = ceil_div(problem.geometry.taps() * gemm.depth, 64);
+  const ReductionLayout::Options options{.kept_fastest = true, .blocks_per_multiprocessor = 1, .least_terms = 2};
+  const ReductionLayout layout(hardware, 32 * tiles, terms, options, std::min<int>(8, std::bit_ceil(terms)));
+  Specialization kernel = specialize(step, "small_product.cuh", "small_product", problem);
+  return kernel.set("kPixels", gemm.rows).leave_room_for(1).reducing(layout, 32 * sizeof(float));
+}
+
 Lowered::Plan by_library(const ConvProblem& problem) {
   return [problem](Planner& planner, const Step& step) {
     const Hardware& hardware = planner.gpu.hardware();
@@ -61,12 +83,14 @@ Lowered::Plan by_library(const ConvProblem& problem) {
       return plan_with_cudnn(planner, step, problem, finish);
     });
     if (narrow) work.rivals = {own};
+    if (problem.pass == Pass::forward && is_small(hardware, problem, step.input_specs[0].dtype))
+      work.rivals.push_back(plan_small_product(hardware, step, problem));
     return work;
   };
 }
 
 // A batch of 1x1 weight gradients: the library's kernel for each in turn, with one launch for all as its rival.
-Work plan_weight_grads(Planner& planner, const Step& step, const ConvProblem& problem) {
+Work plan_weight_grads(const ConvProblem& problem, Planner& planner, const Step& step) {
   const Gemm gemm = as_gemm(problem);
   const int64_t count = std::ssize(step.output_specs);
   const int64_t sums = count * ceil_div(gemm.rows, 64) * ceil_div(gemm.columns, 64) * kBlockThreads;
@@ -85,16 +109,6 @@ Work plan_weight_grads(Planner& planner, const Step& step, const ConvProblem& pr
   return {.call = in_turn, .scratch_bytes = one.scratch_bytes, .rivals = {own}};
 }
 
-// Empty unless kernels/weight_grads.cuh suits the gradient, and its arithmetic is brief enough for a launch to matter.
-Lowered::Plan in_batches(const Hardware& hardware, const ConvProblem& problem, DType dtype) {
-  constexpr int64_t kMostMultiplyAdds = 4'500'000;  // for each multiprocessor
-  const ConvGeometry& sizes = problem.geometry;
-  const bool suits = dtype == DType::bfloat16 && hardware.architecture >= 80 && sizes.is_pointwise() &&
-                     sizes.in_channels % 8 == 0 && sizes.out_channels % 8 == 0;
-  if (!suits || sizes.multiply_adds() / hardware.multiprocessors > kMostMultiplyAdds) return nullptr;
-  return [problem](Planner& planner, const Step& step) { return plan_weight_grads(planner, step, problem); };
-}
-
 Lowered::Plan directly(const ConvProblem& problem) {
   return [problem](Planner& planner, const Step& step) { return plan_direct(planner.gpu.hardware(), step, problem); };
 }
@@ -110,8 +124,8 @@ bool is_head(const ConvGeometry& sizes) { return sizes.is_pointwise() && sizes.o
 // The part of an epilogue that is not better left to a fused loop.
 Epilogue kept_epilogue(const Hardware& hardware, const ConvProblem& problem, DType dtype) {
   const Epilogue& wanted = problem.epilogue;
-  if (!problem.geometry.is_pointwise())
-    return cudnn_can_fuse(problem) || is_narrow(hardware, problem, dtype) ? wanted : Epilogue{};
+  const bool has_rival = is_narrow(hardware, problem, dtype) || is_small(hardware, problem, dtype);
+  if (!problem.geometry.is_pointwise()) return has_rival || cudnn_can_fuse(problem) ? wanted : Epilogue{};
   // cuBLASLt's GELU is the tanh form.
   return {wanted.bias, wanted.residual, wanted.activation == Activation::relu ? Activation::relu : Activation::none};
 }
@@ -196,7 +210,8 @@ Tensors lower(const Hardware& hardware, const ConvolutionWeightGrad& gradient, c
   if (Tensors regrouped = lower_in_squares(hardware, gradient, inputs); !regrouped.empty()) return regrouped;
   // cuDNN's ready-made engines sum in float32, but write the type that they read.
   const TensorSpec written = sizes.is_pointwise() ? output : output.with(inputs[0].dtype());
-  const Lowered::Plan batched = in_batches(hardware, problem, inputs[0].dtype());
+  Lowered::Plan batched;
+  if (is_small(hardware, problem, inputs[0].dtype())) batched = std::bind_front(plan_weight_grads, problem);
   return {cast(Lowered::of(gradient, inputs, inputs, {written}, by_library(problem), {}, batched)[0], output.dtype)};
 }
 

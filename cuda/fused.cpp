@@ -9,7 +9,7 @@ namespace fovea::cuda {
 
 Work plan(Planner& planner, const Fused& fused, const Step& step) {
   const Hardware& hardware = planner.gpu.hardware();
-  const LoopWriter loop(fused, step.input_specs);
+  const LoopWriter loop(fused, {.inputs = step.input_specs});
   const auto specialize = [&](int widest_vector) {
     LoopWriter limited = loop;
     limited.limit_vector(widest_vector);
@@ -30,8 +30,7 @@ Work plan(Planner& planner, const FusedBatch& batch, const Step& step) {
   const auto largest = std::max_element(batch.loops.begin(), batch.loops.end(), smaller);
   const int64_t inputs_each = batch.inputs_each;
   const auto first_input = step.input_specs.begin() + (largest - batch.loops.begin()) * inputs_each;
-  const Specs inputs(first_input, first_input + inputs_each);
-  const LoopWriter loop(*largest, inputs);
+  const LoopWriter loop(*largest, {.inputs = Specs(first_input, first_input + inputs_each)});
   const ReductionLayout::Options options{.kept_fastest = loop.kept_fastest()};
   const ReductionLayout shared(hardware, loop.sums(largest->space), loop.terms(largest->space), options);
 

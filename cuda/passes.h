@@ -26,14 +26,15 @@ struct FusedBatch final : LoopStep {
 };
 
 // A kernel that also runs loops without reductions on the elements that it has at hand: one that computes an input of
-// its, and others on its outputs. Only for primitives that have LoopSockets.
+// its, and others on its outputs, among which may be concats. Only for loops, and primitives that have LoopSockets.
 struct WithLoops final : LoopStep {
   struct Part {
     PrimitivePtr primitive;
     Specs inputs, outputs;
     // For each of those, its position among the whole's inputs and outputs, or -1 for what only passes in registers.
     std::vector<int> slots;
-    int fed_output = -1;  // of a loop that runs before the kernel, the output that the kernel reads
+    int fed_output = -1;     // of a loop that runs before the kernel, the output that the kernel reads
+    int input_at_hand = -1;  // of one that runs after it, an input whose elements the threads go by
   };
 
   std::string name() const override { return kernel.primitive->name(); }

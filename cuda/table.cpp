@@ -53,7 +53,7 @@ constexpr Row kTable[] = {
     kKernel<AllReduce>,
     kLowered<Concat>, kKernel<Concat>,
     kKernelWithSocket<RandomUniform>,
-    kKernel<MaxPool>,
+    kKernelWithSocket<MaxPool>,
     kKernelWithSocket<MaxPoolGrad>,
     kKernelWithSocket<Resample>,
     kKernelWithSocket<AffineWarp>,
@@ -93,9 +93,6 @@ Lowered::Plan find_plan(const Primitive& primitive, const Specs& inputs) {
 
 LoopSockets sockets_of(const Primitive& primitive) {
   if (const auto* lowered = dynamic_cast<const Lowered*>(&primitive)) return lowered->sockets;
-  if (const auto* loop = dynamic_cast<const Fused*>(&primitive)) {
-    return {.outputs = loop->reduces() ? static_cast<int>(loop->outputs.size()) : 0};
-  }
   if (is_a<Reduce>(primitive)) return {.outputs = 1};  // it will become a loop that reduces
   for (const Row& row : kTable) {
     if (row.plan && row.matches(primitive)) return {.outputs = row.output_sockets};

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "fovea/cuda/loop_writer.h"
+#include "fovea/ops/view.h"
 
 namespace fovea::cuda {
 
@@ -51,7 +52,8 @@ Specialization::Specialization(const Step& step, std::string family, std::string
   const auto* joined = dynamic_cast<const WithLoops*>(step.primitive.get());
   const auto* fused = dynamic_cast<const Fused*>((joined ? joined->kernel.primitive : step.primitive).get());
   Specs arrays = chained(step.input_specs, step.output_specs);
-  for (size_t i = 0; joined && i < joined->loops.size(); ++i) append(arrays, joined->loops[i].inputs);
+  for (size_t i = 0; joined && i < joined->loops.size(); ++i)
+    append(arrays, chained(joined->loops[i].inputs, joined->loops[i].outputs));
   int64_t largest = fused ? fused->space.count() : 0;
   for (const TensorSpec& spec : arrays) largest = std::max(largest, spec.shape.count());
   // The margin is for indices that are computed before they are found to be out of range.
@@ -59,6 +61,24 @@ Specialization::Specialization(const Step& step, std::string family, std::string
   set("kOutput", step.input_specs.size()).set("kScratch", operand_count_ - 2).set("kTable", operand_count_ - 1);
   set("kStoresOutput", !joined || joined->kernel.slots[step.input_specs.size()] >= 0);
   if (joined) attach(*joined);
+}
+
+// As LoopWriter::write_visit. Returns a length of which all parts' rows are multiples.
+static int64_t write_concat(Specialization& kernel, const WithLoops::Part& concat) {
+  const int axis = dynamic_cast<const Concat&>(*concat.primitive).axis;
+  const auto width = [&](const TensorSpec& part) { return Shape(part.shape.begin() + axis, part.shape.end()).count(); };
+  kernel.type("T", concat.outputs[0].dtype);
+  kernel.declare("static __forceinline__ void visit(Operands parts, Operands whole, Index sum, Index, float* held) {");
+  int64_t start = 0, common = 0;
+  for (size_t i = 0; i < concat.inputs.size(); start += width(concat.inputs[i++])) {
+    kernel.declare(
+        fmt::format("  place_part<kVector, {}, {}, {}>(operand<T>(whole, 0) + {}, operand<T>(parts, {}), {}, sum);",
+                    width(concat.inputs[concat.input_at_hand]), width(concat.inputs[i]), width(concat.outputs[0]),
+                    start, i, concat.slots[i] < 0 ? "held" : "nullptr"));
+    common = std::gcd(common, width(concat.inputs[i]));
+  }
+  kernel.declare("}");
+  return common;
 }
 
 // The function sees its usual operands, and then each loop's.
@@ -70,13 +90,14 @@ void Specialization::attach(const WithLoops& joined) {
   std::string before, after;
   for (const WithLoops::Part& part : joined.loops) {
     const size_t first = slots.size();
-    const auto& loop = dynamic_cast<const Fused&>(*part.primitive);
+    const auto* loop = dynamic_cast<const Fused*>(part.primitive.get());
     declare(fmt::format("template <int kVector> struct Loop{} {{", first));
-    LoopWriter(loop, part.inputs, part.slots, part.fed_output).write_visit(*this);
+    if (loop) LoopWriter(*loop, part).write_visit(*this);
+    const int64_t row_length = loop ? loop->space[-1] : write_concat(*this, part);
     declare("};");
     (part.fed_output >= 0 ? before : after) +=
         fmt::format("run_attached<Loop{0}, {1}>(operands + {0}, operands + {2}, index, values); ", first,
-                    std::gcd(loop.space[-1], 8), first + part.inputs.size());
+                    std::gcd(row_length, 8), first + part.inputs.size());
     slots.insert(slots.end(), part.slots.begin(), part.slots.end());
   }
   for (const auto& [name, calls] : {std::pair("before", before), {"after", after}}) {

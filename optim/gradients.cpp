@@ -7,12 +7,10 @@ namespace fovea {
 
 Tensor gradient_norm(const Tensors& gradients) {
   if (gradients.empty()) fail("gradient_norm: there are no gradients");
-  Tensor total;
-  for (const Tensor& gradient : gradients) {
-    const Tensor squares = sum(square(widen(gradient)));
-    total = total.defined() ? total + squares : squares;
-  }
-  return sqrt(total);
+  Tensors sums = mapped(gradients, [](const Tensor& gradient) { return sum(square(widen(gradient))); });
+  // In pairs, since hundreds of additions in a chain would become loops that wait for one another.
+  for (size_t next = 0; next + 1 < sums.size(); next += 2) sums.push_back(sums[next] + sums[next + 1]);
+  return sqrt(sums.back());
 }
 
 Tensors clip_gradients(const Tensors& gradients, double max_norm) {

@@ -21,6 +21,18 @@ __forceinline__ void run_attached(Operands inputs, Operands outputs, Index index
   for (int i = 0; i < kCount; i += kVector) Loop<kVector>::visit(inputs, outputs, (index + i) / kVector, 0, values + i);
 }
 
+// For an attached concat, which joins the rows of matrices. The threads that have made a row of one part, kOwnWidth
+// long, copy the same row of a part to its place. That part is either in memory, or their own and `held` in registers.
+template <int kVector, auto kOwnWidth, auto kWidth, auto kPitch, typename T, typename Index>
+__forceinline__ void place_part(T* place, const T* part, const float* held, Index vector) {
+  const Index row = vector * kVector / kOwnWidth, first = vector * kVector % kOwnWidth;
+  if (held) return store(place + row * kPitch + first, *aligned_as<float[kVector]>(held));
+  for (Index column = first; column < kWidth; column += kOwnWidth) {
+    using Unit = Pack<T, kVector>;
+    *aligned_as<Unit>(place + row * kPitch + column) = *aligned_as<Unit>(part + row * kWidth + column);
+  }
+}
+
 // Reads elements of the input that a loop may compute.
 template <typename P, typename Stored, int kCount>
 __forceinline__ void receive(Operands operands, float (&values)[kCount], const Stored* input, typename P::Index index,

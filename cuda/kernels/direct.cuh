@@ -20,54 +20,48 @@ __forceinline__ void direct_matmul(Operands operands, Index index) {
   operand<T>(operands, P::kOutput)[index] = T(sum);
 }
 
+// Which pixels a tap of the filter connects. Pixels are numbered through the whole batch.
 template <typename P>
-struct Groups {
-  static constexpr auto kInputs = P::kInChannels / P::kGroups, kOutputs = P::kOutChannels / P::kGroups;
-  static constexpr auto kFilterSize = P::kKernelHeight * P::kKernelWidth * kInputs;
+struct Filter {
+  using Index = typename P::Index;
+  static constexpr Index kInputs = P::kInChannels / P::kGroups, kOutputs = P::kOutChannels / P::kGroups;
+  static constexpr Index kSize = P::kKernelHeight * P::kKernelWidth * kInputs;
+  struct Pixel {
+    Index number;
+    bool exists;
+  };
+
+  static __forceinline__ Pixel input_of(Index output, Index down, Index across) {
+    const Index x = take(output, P::kOutWidth) * P::kStrideX - P::kPaddingX + across * P::kDilationX;
+    const Index y = take(output, P::kOutHeight) * P::kStrideY - P::kPaddingY + down * P::kDilationY;
+    return {(output * P::kInHeight + y) * P::kInWidth + x, x >= 0 && x < P::kInWidth && y >= 0 && y < P::kInHeight};
+  }
+
+  static __forceinline__ Pixel output_of(Index input, Index down, Index across) {
+    Index x = take(input, P::kInWidth) + P::kPaddingX - across * P::kDilationX;
+    Index y = take(input, P::kInHeight) + P::kPaddingY - down * P::kDilationY;
+    const bool is_hit = x >= 0 && y >= 0 && take(x, P::kStrideX) == 0 && take(y, P::kStrideY) == 0;
+    return {(input * P::kOutHeight + y) * P::kOutWidth + x, is_hit && x < P::kOutWidth && y < P::kOutHeight};
+  }
 };
 
+// The forward pass or, with P::kTransposed, the input's gradient.
 template <typename P, typename Index>
 __forceinline__ void direct_convolution(Operands operands, Index index) {
   using T = typename P::T;
-  using Group = Groups<P>;
-  Index image = index;
-  const Index channel = take(image, P::kOutChannels), x = take(image, P::kOutWidth), y = take(image, P::kOutHeight);
+  using F = Filter<P>;
+  constexpr Index kRead = P::kTransposed ? F::kOutputs : F::kInputs, kWritten = F::kInputs + F::kOutputs - kRead;
+  Index pixel = index;
+  const Index channel = take(pixel, kWritten * P::kGroups), first_read = channel / kWritten * kRead;
+  const Index first_weight = P::kTransposed ? first_read * F::kSize + channel % kWritten : channel * F::kSize;
   float sum[1] = {};
-  for (Index ky = 0; ky < P::kKernelHeight; ++ky) {
-    for (Index kx = 0; kx < P::kKernelWidth; ++kx) {
-      const Index row = y * P::kStrideY - P::kPaddingY + ky * P::kDilationY;
-      const Index column = x * P::kStrideX - P::kPaddingX + kx * P::kDilationX;
-      if (row < 0 || row >= P::kInHeight || column < 0 || column >= P::kInWidth) continue;
-      const T* pixel = operand<T>(operands, 0) +
-                       ((image * P::kInHeight + row) * P::kInWidth + column) * P::kInChannels +
-                       channel / Group::kOutputs * Group::kInputs;
-      const T* tap =
-          operand<T>(operands, 1) + channel * Group::kFilterSize + (ky * P::kKernelWidth + kx) * Group::kInputs;
-      for (Index i = 0; i < Group::kInputs; ++i) sum[0] = fmaf(pixel[i], tap[i], sum[0]);
-    }
-  }
-  finish_and_store<P>(operands, sum, index, channel);
-}
-
-template <typename P, typename Index>
-__forceinline__ void direct_input_grad(Operands operands, Index index) {
-  using T = typename P::T;
-  using Group = Groups<P>;
-  Index image = index;
-  const Index channel = take(image, P::kInChannels), x = take(image, P::kInWidth), y = take(image, P::kInHeight);
-  const Index first_output = channel / Group::kInputs * Group::kOutputs;
-  float sum[1] = {};
-  for (Index ky = 0; ky < P::kKernelHeight; ++ky) {
-    for (Index kx = 0; kx < P::kKernelWidth; ++kx) {
-      const Index down = y + P::kPaddingY - ky * P::kDilationY, across = x + P::kPaddingX - kx * P::kDilationX;
-      if (down < 0 || across < 0 || down % P::kStrideY != 0 || across % P::kStrideX != 0) continue;
-      const Index row = down / P::kStrideY, column = across / P::kStrideX;
-      if (row >= P::kOutHeight || column >= P::kOutWidth) continue;
-      const T* pixel = operand<T>(operands, 0) +
-                       ((image * P::kOutHeight + row) * P::kOutWidth + column) * P::kOutChannels + first_output;
-      const T* tap = operand<T>(operands, 1) + first_output * Group::kFilterSize +
-                     (ky * P::kKernelWidth + kx) * Group::kInputs + channel % Group::kInputs;
-      for (Index i = 0; i < Group::kOutputs; ++i) sum[0] = fmaf(pixel[i], tap[i * Group::kFilterSize], sum[0]);
+  for (Index down = 0; down < P::kKernelHeight; ++down) {
+    for (Index across = 0; across < P::kKernelWidth; ++across) {
+      const auto source = P::kTransposed ? F::output_of(pixel, down, across) : F::input_of(pixel, down, across);
+      if (!source.exists) continue;
+      const T* values = operand<T>(operands, 0) + source.number * kRead * P::kGroups + first_read;
+      const T* tap = operand<T>(operands, 1) + first_weight + (down * P::kKernelWidth + across) * F::kInputs;
+      for (Index i = 0; i < kRead; ++i) sum[0] = fmaf(values[i], tap[P::kTransposed ? i * F::kSize : i], sum[0]);
     }
   }
   finish_and_store<P>(operands, sum, index, channel);
@@ -78,17 +72,13 @@ __forceinline__ void direct_weight_grad(Operands operands) {
   using Index = typename P::Index;
   using T = typename P::T;
   using Weight = typename P::Result;
-  using Group = Groups<P>;
-  const auto add = [&](Index weight, Index pixel, float* sum) {
-    Index output = weight, image = pixel;
-    const Index input = take(output, Group::kInputs), kx = take(output, P::kKernelWidth);
-    const Index ky = take(output, P::kKernelHeight);
-    const Index column = take(image, P::kOutWidth) * P::kStrideX - P::kPaddingX + kx * P::kDilationX;
-    const Index row = take(image, P::kOutHeight) * P::kStrideY - P::kPaddingY + ky * P::kDilationY;
-    if (row < 0 || row >= P::kInHeight || column < 0 || column >= P::kInWidth) return;
-    const Index source = ((image * P::kInHeight + row) * P::kInWidth + column) * P::kInChannels +
-                         output / Group::kOutputs * Group::kInputs + input;
-    *sum = fmaf(operand<T>(operands, 0)[source], operand<T>(operands, 1)[pixel * P::kOutChannels + output], *sum);
+  using F = Filter<P>;
+  const auto add = [&](Index output, Index pixel, float* sum) {
+    const Index input = take(output, F::kInputs), across = take(output, P::kKernelWidth);
+    const auto source = F::input_of(pixel, take(output, P::kKernelHeight), across);
+    if (!source.exists) return;
+    const T value = operand<T>(operands, 0)[source.number * P::kInChannels + output / F::kOutputs * F::kInputs + input];
+    *sum = fmaf(value, operand<T>(operands, 1)[pixel * P::kOutChannels + output], *sum);
   };
   sum_up<P, 1>(operands, add,
                [&](Index weight, const float* sum) { operand<Weight>(operands, P::kOutput)[weight] = Weight(*sum); });

@@ -13,6 +13,8 @@ __forceinline__ T larger_or_nan(T a, T b) {
 template <typename P, typename Index>
 __forceinline__ void map_elements(Operands operands, Index vector) {
   P::visit(operands, operands + P::kOutput, vector, 0, nullptr);
+  float unused[P::kVector];  // what follows reads the outputs back
+  follow_up<P>(operands, vector * P::kVector, unused);
 }
 
 template <typename P>

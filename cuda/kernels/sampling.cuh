@@ -85,8 +85,8 @@ template <typename P, typename Index>
 __forceinline__ void max_pool(Operands operands, Index thread) {
   using T = typename P::T;
   const Spot<P> spot(thread, P::kOutHeight, P::kOutWidth);
-  store(operand<T>(operands, P::kOutput) + spot.index,
-        Window<P>(operand<T>(operands, 0), spot, spot.y, spot.x).maximum);
+  Window<P> window(operand<T>(operands, 0), spot, spot.y, spot.x);
+  deliver<P, T>(operands, spot.index, window.maximum);
 }
 
 template <typename P, typename Index>

@@ -103,6 +103,80 @@ TEST_CASE("attaching loops changes no bit") {
   take_kernels_seen();
 }
 
+// A function that ends by moving elements, and the steps that it should take.
+struct Move {
+  const char* steps;
+  std::vector<Shape> shapes;
+  std::function<Tensor(const Tensors&)> function;
+};
+
+std::vector<Move> moves() {
+  using In = const Tensors&;
+  const auto pyramid = [](In x) { return concat({max_pool2d(x[0], {2}), x[1], resize_bilinear(x[2], 3, 5)}, 3); };
+  const auto pooled = [](const Axes& axes, int axis) {
+    return [=](In x) { return concat({mean(x[0], axes, KeepAxes::yes), amax(x[0], axes, KeepAxes::yes)}, axis); };
+  };
+  const auto normed = [](In x) { return layer_norm(x[0], widen(x[1]), widen(x[1])); };
+  const auto enlarged = [](In x) { return resize_bilinear(x[0], 4, 6); };
+  const auto windows = [=](In x) { return transpose(reshape(enlarged(x), {-1, 2, 3, 2 * x[0].size(3)}), 1, 2); };
+  return {
+      {"max_pool2d resize_bilinear", {{2, 6, 10, 8}, {2, 3, 5, 40}, {2, 2, 2, 24}}, pyramid},
+      {"max_pool2d resize_bilinear", {{2, 7, 11, 3}, {2, 3, 5, 18}, {2, 2, 2, 8}}, pyramid},
+      {"max_pool2d resize_bilinear", {{1, 6, 10, 6}, {1, 3, 5, 0}, {1, 2, 2, 16}}, pyramid},
+      {"max_pool2d resize_bilinear concat", {{1, 6, 10, 8}, {1, 3, 5, 24}, {1, 2, 2, 8}}, pyramid},
+      {"max_pool2d",
+       {{2, 6, 4, 12}, {2, 5, 2, 12}},
+       [](In x) {
+         return concat({max_pool2d(x[0], {2}), x[1]}, 1);
+       }},
+      {"fused", {{3, 5, 7, 40}}, pooled({3}, 3)},
+      {"fused", {{3, 5, 7, 40}}, pooled({1, 2}, 1)},
+      {"fused fused",
+       {{5, 7}, {5, 12}},
+       [](In x) {
+         return concat({tanh(x[0]), sin(x[1])}, 1);
+       }},
+      {"resize_bilinear",
+       {{2, 3, 2, 8}},
+       [=](In x) {
+         const Tensor y = enlarged(x);
+         return concat({y, tanh(y), y}, 2);
+       }},
+      {"resize_bilinear", {{2, 3, 2, 8}}, windows},
+      {"resize_bilinear", {{2, 3, 2, 9}}, windows},
+      {"resize_bilinear fused", {{2, 3, 2, 4}}, windows},
+      {"resize_bilinear fused", {{2, 3, 2, 16}}, [=](In x) { return flip(enlarged(x), 1); }},
+      {"resize_bilinear fused", {{2, 3, 2, 16}}, [=](In x) { return slice(enlarged(x), 2, 1, 4); }},
+      {"fused layer_norm",
+       {{3, 4, 5, 24}, {24}},
+       [=](In x) {
+         return permute(normed(x), {2, 0, 1, 3});
+       }},
+  };
+}
+
+void check_moves(Device device) {
+  const DeviceScope on(device);
+  Chooser choose(3);
+  for (const Move& move : moves()) {
+    const Tensors inputs =
+        mapped(move.shapes, [&](const Shape& shape) { return choose.tensor(shape, DType::bfloat16); });
+    const std::string first_shape = to_string(move.shapes[0]);
+    CAPTURE(first_shape);
+    // The product is a loop that must not follow the move into its kernel. The flip keeps it from being a result.
+    const auto function = [&](const Tensors& x) { return Tensors{flip(flatten(move.function(x)) * 2, 0)}; };
+    Compiled joined(function), apart(function, {.optimize = false});
+    CHECK(joined.run(inputs)[0].to_vector() == apart.run(inputs)[0].to_vector());
+    CHECK(names_of_steps(joined.program(specs_of(inputs))) == move.steps + std::string(" fused fused"));
+  }
+}
+
+TEST_CASE("kernels store their results in concats and in other orders, which changes no bit") {
+  check_moves(simulate_with_guards(kSmallGpu));
+  check_kernels_compile();
+}
+GPU_TEST_CASE("kernels store their results in concats and in other orders") { check_moves(Device::cuda()); }
+
 TEST_CASE("batch norm takes no launch for its statistics' arithmetic") {
   const Device device = simulate(kWideGpu);
   Compiled norm([](const Tensors& x) {

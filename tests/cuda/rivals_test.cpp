@@ -104,6 +104,28 @@ TEST_CASE("weight gradients of one shape are one step, and both its forms agree 
 }
 GPU_TEST_CASE("weight gradients of one shape are one step") { check_weight_grads(Device::cuda()); }
 
+// From one term to enough for blocks to split them, tiles that overhang, windows that leave the image, and epilogues.
+void check_small_products(Device device) {
+  const Compiled::Function convolve = [](const Tensors& x) {
+    const ConvOptions uneven{.stride = {2, 1}, .padding = {1, 2}, .dilation = {1, 2}};
+    return Tensors{conv2d(x[0], x[1]),
+                   relu(conv2d(x[2], x[3], widen(x[4])) + x[5]),
+                   relu(conv2d(x[6], x[7], widen(x[8]), uneven)),
+                   conv2d(x[9], x[10], {.padding = 1}),
+                   conv2d(x[11], x[12], widen(x[8])),
+                   prelu(conv2d(x[9], x[10], {.stride = 2}), widen(x[13]))};
+  };
+  const std::vector<Shape> shapes = {
+      {1, 1, 1, 8},   {8, 1, 1, 8}, {2, 5, 7, 136}, {72, 1, 1, 136}, {72},           {2, 5, 7, 72},  {2, 7, 6, 24},
+      {40, 2, 3, 24}, {40},         {1, 5, 3, 264}, {24, 3, 3, 264}, {3, 11, 9, 56}, {40, 1, 1, 56}, {24}};
+  check_each_rival(device, convolve, noise_of(shapes, DType::bfloat16), 1, 1e-2);
+}
+TEST_CASE("small products agree with the CPU") {
+  check_small_products(simulate_with_guards(kWideGpu));
+  check_kernels_compile();
+}
+GPU_TEST_CASE("small products agree with the CPU") { check_small_products(Device::cuda()); }
+
 TEST_CASE("a batch of weight gradients is one launch only where that is faster") {
   for (const bool library_wins : {false, true}) {
     simulation() = {.own_kernel_ms = library_wins ? 1.1 : 0.9};
