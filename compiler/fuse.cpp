@@ -10,8 +10,6 @@
 
 #include "fovea/compiler/loop_builder.h"
 #include "fovea/compiler/passes.h"
-#include "fovea/ops/creation.h"
-#include "fovea/ops/view.h"
 
 namespace fovea {
 namespace {
@@ -213,7 +211,7 @@ class Fusion {
   Application step_of(const Group& group) const {
     const Node& first = *group.stored[0];
     if (!is_fusible(first)) return {first.primitive, first.inputs};
-    return build_loop(group.stored, group.compute_type, [&](const Node& node) { return in_memory(node); });
+    return LoopBuilder(group.stored, [&](const Node& node) { return in_memory(node); }).build(group.compute_type);
   }
 
   // A root that only its own loop reads stays in a register.

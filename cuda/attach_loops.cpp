@@ -29,7 +29,9 @@ bool is_reordering(const Node& node) {
 // Whether the threads that have the elements of this input at hand can do all the node's work.
 bool can_follow(const Node& node, int input) {
   const TensorSpec& spec = node.inputs[input].spec();
-  if (node.as<Concat>()) return node.outputs[0].bytes() <= 4 * spec.bytes();  // else they are too few for the rest
+  constexpr size_t kMostCopies = 4;  // which a thread makes one after another
+  if (node.as<Concat>())
+    return node.inputs.size() <= kMostCopies && node.outputs[0].bytes() <= kMostCopies * spec.bytes();
   return node.as<Fused>()->loads_densely(input, spec) || is_reordering(node);
 }
 

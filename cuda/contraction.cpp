@@ -121,6 +121,13 @@ bool is_thin(const ConvGeometry& sizes) {
 // A head with one output is a sum over channels, which fuses with its neighbours.
 bool is_head(const ConvGeometry& sizes) { return sizes.is_pointwise() && sizes.out_channels == 1; }
 
+// What a head reads in place of `x`: if that is a concat of equally many channels from each, its parts.
+Tensors parts_for_head(const Tensor& x) {
+  const auto* joined = source<Concat>(x);
+  const Tensors parts = joined && joined->axis == 3 ? operands_of(x) : Tensors{x};
+  return specs_of(parts) == Specs(parts.size(), parts[0].spec()) ? parts : Tensors{x};
+}
+
 // The part of an epilogue that is not better left to a fused loop.
 Epilogue kept_epilogue(const Hardware& hardware, const ConvProblem& problem, DType dtype) {
   const Epilogue& wanted = problem.epilogue;
@@ -181,8 +188,10 @@ Tensors lower(const Hardware& hardware, const ImageConvolution& convolution, con
   if (is_head(sizes) || inputs[0].count() == 0) {
     if (epilogue != Epilogue{}) return convolution.definition(inputs);
     if (inputs[0].count() == 0) return {full(output, 0)};
-    const Tensor products = widen(inputs[0]) * widen(operands[1]);
-    return {cast(inputs[0].size(3) == 1 ? products : sum(products, {3}, KeepAxes::yes), output.dtype)};
+    const Tensors parts = parts_for_head(inputs[0]), weights = split(operands[1], 3, static_cast<int>(parts.size()));
+    Tensor products = widen(parts[0]) * widen(weights[0]);
+    for (size_t i = 1; i < parts.size(); ++i) products = products + widen(parts[i]) * widen(weights[i]);
+    return {cast(parts[0].size(3) == 1 ? products : sum(products, {3}, KeepAxes::yes), output.dtype)};
   }
   if (Tensors tiled = lower_depthwise(convolution, problem, inputs); !tiled.empty()) return tiled;
   if (is_thin(sizes)) return Lowered::of(convolution, inputs, operands, {output}, directly(problem), {.outputs = 1});
@@ -204,7 +213,8 @@ Tensors lower(const Hardware& hardware, const ConvolutionWeightGrad& gradient, c
   const ConvProblem problem{Pass::weight_grad, sizes, {}};
   const TensorSpec output = gradient.infer(specs_of(inputs))[0];
   if (inputs[0].count() == 0) return {full(output, 0)};
-  if (is_head(sizes)) return {cast(sum(widen(inputs[0]) * widen(inputs[1]), {0, 1, 2}, KeepAxes::yes), output.dtype)};
+  const auto of_head = [&](const Tensor& x) { return sum(widen(x) * widen(inputs[1]), {0, 1, 2}, KeepAxes::yes); };
+  if (is_head(sizes)) return {cast(concat(mapped(parts_for_head(inputs[0]), of_head), 3), output.dtype)};
   if (Tensors tiled = lower_depthwise(gradient, problem, inputs); !tiled.empty()) return tiled;
   if (is_thin(sizes)) return Lowered::of(gradient, inputs, inputs, {output}, directly(problem));
   if (Tensors regrouped = lower_in_squares(hardware, gradient, inputs); !regrouped.empty()) return regrouped;

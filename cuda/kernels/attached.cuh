@@ -25,11 +25,12 @@ __forceinline__ void run_attached(Operands inputs, Operands outputs, Index index
 // long, copy the same row of a part to its place. That part is either in memory, or their own and `held` in registers.
 template <int kVector, auto kOwnWidth, auto kWidth, auto kPitch, typename T, typename Index>
 __forceinline__ void place_part(T* place, const T* part, const float* held, Index vector) {
+  using Unit = Pack<T, kVector>;
   const Index row = vector * kVector / kOwnWidth, first = vector * kVector % kOwnWidth;
-  if (held) return store(place + row * kPitch + first, *aligned_as<float[kVector]>(held));
-  for (Index column = first; column < kWidth; column += kOwnWidth) {
-    using Unit = Pack<T, kVector>;
-    *aligned_as<Unit>(place + row * kPitch + column) = *aligned_as<Unit>(part + row * kWidth + column);
+  place += row * kPitch + first;
+  if (held) return store(place, *aligned_as<float[kVector]>(held));
+  for (Index done = 0; done < kWidth; done += kOwnWidth) {
+    if (first + done < kWidth) *aligned_as<Unit>(place + done) = *aligned_as<Unit>(part + row * kWidth + first + done);
   }
 }
 

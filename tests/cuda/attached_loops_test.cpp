@@ -12,7 +12,7 @@ namespace fovea::testing {
 namespace {
 
 // Values and gradients of several graphs, in one program so that their kernels compile together.
-Tensors run_random_graphs(unsigned first_seed, Device device, DType dtype, size_t& attached) {
+Tensors run_random_graphs(unsigned first_seed, Device device, DType dtype, std::vector<std::string>& attached) {
   constexpr unsigned kGraphs = 12;
   const DeviceScope on(device);
   Tensors inputs;
@@ -33,13 +33,13 @@ Tensors run_random_graphs(unsigned first_seed, Device device, DType dtype, size_
     return results;
   });
   for (const Step& step : graphs.program(specs_of(inputs)).steps) {
-    attached += dynamic_cast<const cuda::WithLoops*>(step.primitive.get()) != nullptr;
+    if (dynamic_cast<const cuda::WithLoops*>(step.primitive.get())) attached.push_back(to_string(step));
   }
   return graphs.run(inputs);
 }
 
 void check_random_graphs(Device device, unsigned programs) {
-  size_t attached = 0, on_cpu = 0;
+  std::vector<std::string> attached, on_cpu;
   for (unsigned program = 0; program < programs; ++program) {
     const Tensors got = run_random_graphs(100 * program, device, DType::float32, attached);
     const Tensors expected = run_random_graphs(100 * program, Device::cpu(), DType::float64, on_cpu);
@@ -49,7 +49,9 @@ void check_random_graphs(Device device, unsigned programs) {
       CHECK(relative_error(got[i], expected[i], 1) < 1e-4);
     }
   }
-  CHECK(attached >= 5 * programs);
+  CHECK(attached.size() >= 5 * programs);
+  const auto has_concat = [](const std::string& step) { return step.find("then concat") != std::string::npos; };
+  CHECK(std::ranges::count_if(attached, has_concat) >= programs);
 }
 
 TEST_CASE("random graphs agree with the CPU") {
@@ -141,6 +143,11 @@ std::vector<Move> moves() {
        [=](In x) {
          const Tensor y = enlarged(x);
          return concat({y, tanh(y), y}, 2);
+       }},
+      {"resize_bilinear concat",
+       {{1, 3, 2, 8}, {1, 4, 6, 1}},
+       [=](In x) {
+         return concat({enlarged(x), x[1], x[1], x[1], x[1]}, 3);
        }},
       {"resize_bilinear", {{2, 3, 2, 8}}, windows},
       {"resize_bilinear", {{2, 3, 2, 9}}, windows},

@@ -102,6 +102,14 @@ Table awkward_cases() {
                      return slice(x[0], 1, 3, 11) * slice(x[0], 1, 16, 24) + transpose(x[1]);
                    }});
   table.push_back({"concat", {{{2, 3}}}, {}, [](In x, Settings) { return concat(Tensors(70, x[0]), 1); }, 0});
+  // A head reads equal parts where they are, and others from their concat.
+  for (const auto& [first, second] : {std::pair{1, 1}, {6, 6}, {2, 5}}) {
+    const std::vector<OpInput> inputs = {
+        {{2, 3, 5, first}}, {{2, 3, 5, second}}, parameter({1, 1, 1, 2 * first + second}), parameter({1})};
+    table.push_back({"head", inputs, {}, [](In x, Settings) {
+                       return conv2d(concat({x[0], x[1], x[0]}, 3), x[2], x[3]);
+                     }});
+  }
   table.push_back({"integers",
                    {{{5, 24}, 0, 255}},
                    {},
@@ -295,7 +303,14 @@ TEST_CASE("the op table agrees with the CPU, with reference kernels") {
 }
 
 TEST_CASE("products and convolutions agree with the CPU, with simulated libraries") {
+  simulation() = {.own_kernel_ms = 10};  // so that no rival takes a library's place
   check_against_cpu(library_cases(), simulate_with_guards(kSmallGpu));
+  simulation() = {};
+  check_kernels_compile();
+}
+
+TEST_CASE("products and convolutions agree with the CPU, where own kernels win") {
+  check_against_cpu(library_cases(), simulate_with_guards(kWideGpu), DType::bfloat16);
   check_kernels_compile();
 }
 

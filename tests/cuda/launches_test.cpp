@@ -160,6 +160,23 @@ TEST_CASE("the contrast operator is one launch, and its gradient two") {
   take_kernels_seen();
 }
 
+TEST_CASE("a head on a concat of equal parts is one loop") {
+  const Device device = simulate(kWideGpu);
+  Compiled head([](const Tensors& x) { return Tensors{conv2d(concat({x.begin() + 1, x.end()}, 3), x[0])}; });
+  Specs specs(6, {{2, 4, 4, 1}, DType::float32, device});
+  specs[0].shape = {1, 1, 1, 5};
+  CHECK(names_of_steps(head.program(specs)) == "fused");
+  take_kernels_seen();
+}
+
+TEST_CASE("the norm of many gradients is no long chain of steps") {
+  const Device device = simulate(kWideGpu);
+  Compiled norm([](const Tensors& x) { return Tensors{gradient_norm(x)}; });
+  CHECK(names_of_steps(norm.program(Specs(256, {{8}, DType::float32, device}))) ==
+        "fused_batch fused_batch fused_batch fused");
+  take_kernels_seen();
+}
+
 TEST_CASE("reusing memory does not order independent branches") {
   const Device device = simulate(kSmallGpu);
   Compiled branches([](const Tensors& x) {
