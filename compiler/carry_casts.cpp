@@ -1,8 +1,6 @@
 // A training step reads each weight as bfloat16, and ends by writing it as float32. Writing both then saves the next
 // step a pass over the weights, which its first layers would have to wait for.
 
-#include <algorithm>
-
 #include "fovea/compiler/passes.h"
 #include "fovea/ops/pointwise.h"
 

@@ -1,7 +1,5 @@
 #include "fovea/compiler/compile.h"
 
-#include <algorithm>
-
 #include "fovea/compiler/loaded_program.h"
 #include "fovea/compiler/trace.h"
 

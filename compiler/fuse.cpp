@@ -3,7 +3,6 @@
 // 2. Roots that have data in common join one loop, if that loop can run where all of them are ready.
 // 3. A node that several loops need is recomputed by each if that is cheap; if not, the first one stores it.
 
-#include <algorithm>
 #include <deque>
 #include <set>
 #include <unordered_set>

@@ -1,7 +1,5 @@
 #include "fovea/compiler/fused.h"
 
-#include <algorithm>
-
 namespace fovea {
 
 std::optional<std::string> Fused::attributes() const {

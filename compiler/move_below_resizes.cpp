@@ -1,8 +1,6 @@
 // A 1x1 convolution mixes channels and a resize mixes pixels, so they commute; and a convolution of concatenated
 // images is the sum of convolutions of the parts. Below a doubling, a part costs a quarter.
 
-#include <algorithm>
-
 #include "fovea/compiler/passes.h"
 #include "fovea/ops/ops.h"
 

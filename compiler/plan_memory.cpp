@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <deque>
 #include <unordered_set>
 

@@ -2,7 +2,6 @@
 // costs a launch that everything after it waits for, and a trip through memory. A kernel can do that work on the way.
 // It can also store its output in another order, or in its place in a concat, together with the concat's other parts.
 
-#include <algorithm>
 #include <unordered_set>
 
 #include "fovea/cuda/families.h"

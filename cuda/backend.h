@@ -1,7 +1,5 @@
 #pragma once
 
-#include <memory>
-
 #include "fovea/compiler/backend.h"
 
 namespace fovea::cuda {

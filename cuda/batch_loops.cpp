@@ -3,8 +3,6 @@
 // together without holding up other work or much memory: loops that read only stored tensors, and loops that nothing
 // but other such loops wait for. Random draws and small weight gradients repeat too, and are batched in the same way.
 
-#include <algorithm>
-#include <map>
 #include <numeric>
 #include <unordered_set>
 

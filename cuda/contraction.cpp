@@ -1,6 +1,5 @@
 // Matrix products and convolutions: which of cuBLASLt, cuDNN and own kernels does each, and on what operands.
 
-#include <bit>
 #include <cstdio>
 
 #include "fovea/cuda/families.h"

@@ -3,8 +3,6 @@
 
 #include <cudnn.h>
 
-#include <algorithm>
-#include <array>
 #include <cfloat>
 
 #include "fovea/cuda/planner.h"

@@ -1,6 +1,5 @@
 // Runs a program's steps on a GPU, directly or as a recorded graph.
 
-#include <algorithm>
 #include <numeric>
 
 #include "fovea/cuda/families.h"

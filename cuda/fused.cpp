@@ -1,7 +1,5 @@
 // A kernel for each fused loop, or batch of them.
 
-#include <algorithm>
-
 #include "fovea/cuda/families.h"
 #include "fovea/cuda/loop_writer.h"
 

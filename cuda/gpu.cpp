@@ -1,10 +1,5 @@
 #include "fovea/cuda/gpu.h"
 
-#include <algorithm>
-#include <array>
-#include <cstring>
-#include <utility>
-
 #include "fovea/compiler/backend.h"
 
 namespace fovea::cuda {

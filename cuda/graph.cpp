@@ -1,8 +1,5 @@
 #include "fovea/cuda/graph.h"
 
-#include <algorithm>
-#include <set>
-
 #include "fovea/ops/all_reduce.h"
 
 namespace fovea::cuda {

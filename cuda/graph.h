@@ -1,8 +1,5 @@
 #pragma once
 
-#include <functional>
-#include <vector>
-
 #include "fovea/compiler/program.h"
 #include "fovea/cuda/gpu.h"
 

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <algorithm>
 #include <mutex>
-#include <vector>
 
 #include "fovea/cuda/driver.h"
 #include "fovea/ops/indexing.h"

@@ -1,7 +1,5 @@
 // See kernels/indexing.cuh.
 
-#include <algorithm>
-
 #include "fovea/cuda/families.h"
 
 namespace fovea::cuda {

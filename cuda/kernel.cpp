@@ -3,9 +3,6 @@
 #include <cuda.h>
 #include <nvrtc.h>
 
-#include <algorithm>
-#include <memory>
-
 #include "fovea/base/disk_cache.h"
 #include "fovea/base/workers.h"
 #include "fovea/cuda/library.h"

@@ -1,6 +1,3 @@
-#include <algorithm>
-#include <bit>
-
 #include "fovea/cuda/families.h"
 
 namespace fovea::cuda {

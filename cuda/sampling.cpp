@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "fovea/cuda/families.h"
 
 namespace fovea::cuda {

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <algorithm>
-#include <bit>
 #include <numeric>
 
 #include "fovea/cuda/work.h"

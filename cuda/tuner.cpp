@@ -1,7 +1,5 @@
 #include "fovea/cuda/tuner.h"
 
-#include <algorithm>
-#include <limits>
 #include <sstream>
 
 #include "fovea/cuda/graph.h"

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <map>
-
 #include "fovea/cuda/work.h"
 
 namespace fovea::cuda {

@@ -1,9 +1,6 @@
 #include "fovea/cuda/work.h"
 
-#include <algorithm>
-#include <bit>
 #include <cmath>
-#include <numeric>
 
 #include "fovea/cuda/loop_writer.h"
 #include "fovea/ops/view.h"

@@ -1,9 +1,5 @@
 #pragma once
 
-#include <functional>
-#include <optional>
-#include <string_view>
-
 #include "fovea/compiler/backend.h"
 #include "fovea/cuda/passes.h"
 

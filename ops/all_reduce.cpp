@@ -1,7 +1,5 @@
 #include "fovea/ops/all_reduce.h"
 
-#include <algorithm>
-
 #include "fovea/ops/view.h"
 
 namespace fovea {

@@ -1,8 +1,5 @@
 #include "fovea/ops/convolution.h"
 
-#include <algorithm>
-#include <array>
-
 #include "fovea/ops/checks.h"
 #include "fovea/ops/ops.h"
 

@@ -1,7 +1,6 @@
 #include "fovea/ops/creation.h"
 
 #include <cmath>
-#include <utility>
 
 namespace fovea {
 

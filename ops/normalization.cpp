@@ -1,6 +1,5 @@
 #include "fovea/ops/normalization.h"
 
-#include <algorithm>
 #include <cmath>
 
 #include "fovea/ops/checks.h"

@@ -1,6 +1,5 @@
 #include "fovea/ops/pointwise.h"
 
-#include <algorithm>
 #include <cmath>
 #include <numbers>
 

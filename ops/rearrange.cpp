@@ -1,7 +1,5 @@
 #include "fovea/ops/rearrange.h"
 
-#include <algorithm>
-
 #include "fovea/ops/checks.h"
 #include "fovea/ops/ops.h"
 

@@ -1,9 +1,5 @@
 #include "fovea/ops/reduce.h"
 
-#include <algorithm>
-#include <array>
-#include <utility>
-
 #include "fovea/ops/checks.h"
 #include "fovea/ops/ops.h"
 

@@ -1,8 +1,5 @@
 #include "fovea/ops/resample.h"
 
-#include <algorithm>
-#include <array>
-
 #include "fovea/ops/checks.h"
 #include "fovea/ops/view.h"
 

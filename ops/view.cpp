@@ -1,6 +1,5 @@
 #include "fovea/ops/view.h"
 
-#include <algorithm>
 #include <cstdlib>
 
 #include "fovea/ops/checks.h"
