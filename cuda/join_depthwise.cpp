@@ -97,8 +97,6 @@ Graph join_gradients(const Hardware& hardware, const Graph& graph) {
 
 }  // namespace
 
-Tensors join_mlp(const Hardware&, const Rewriter&, const Node& last, const Tensors& inputs);  // in mlp.cpp
-
 Graph join_depthwise(const Hardware& hardware, const Graph& graph) {
   const Graph joined = join_gradients(hardware, Rewriter().run(graph, absorb_gelu));
   Rewriter rewriter;

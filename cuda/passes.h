@@ -53,7 +53,9 @@ struct WithLoops final : LoopStep {
 };
 
 // Has a depthwise convolution's kernel also compute the GELU after it, and one kernel compute all its gradients.
+// It also applies `join_mlp`, which makes one step of PVT's MLP if `last` is the end of one.
 Graph join_depthwise(const Hardware& hardware, const Graph& graph);
+Tensors join_mlp(const Hardware& hardware, const Rewriter& rewriter, const Node& last, const Tensors& inputs);
 
 // Joins small loops that have the same code into FusedBatch steps, and small random draws of one shape into one step.
 Graph batch_loops(const Graph& graph);
