@@ -67,9 +67,10 @@ class DenseConvolution {
   // as many rows as the cache holds. The results do not depend on the division.
   void run(const KernelArgs& args) const {
     const int64_t phases = std::ssize(stencil_.phases), words = depth(stencil_.phases[0]);
-    const int64_t tiles = packed_words_ > kNearWords ? 48 : std::clamp<int64_t>((1 << 17) / (packed_words_ + 1), 8, 32);
-    WorkAxis rows(stencil_.pixel_count(stencil_.phases[0]), kTileRows, tiles * kTileRows),
-        columns(panels(), 1, panels());
+    const int64_t pixels = stencil_.pixel_count(stencil_.phases[0]);
+    const bool takes_few = packed_words_ <= kNearWords && pixels > 16 * kTileRows;
+    const int64_t tiles = takes_few ? std::clamp<int64_t>((1 << 17) / (packed_words_ + 1), 8, 32) : 48;
+    WorkAxis rows(pixels, kTileRows, tiles * kTileRows), columns(panels(), 1, panels());
     divide_work(rows, columns, phases, [&](int64_t height, int64_t count) {
       return words * (height + count * std::min<int64_t>(columns_, kPanelColumns) * (height + kFetchCost));
     });

@@ -21,8 +21,9 @@ template <typename T, Left kLayout, int kRows, int kVectors>
   constexpr int kRun = kLanes / kPerWord<T>;
   auto [first, second] = prefetches;
   for (int64_t row = first_row; row < end_row; row += kTileRows) {
-    const auto result = [results = p.sums + row * kPanelColumns](int i) {
-      return results + i / kVectors * kPanelColumns + i % kVectors * kLanes;
+    const int64_t stride = kLayout == Left::across_rows ? p.row_stride : kPanelColumns;
+    const auto result = [=, sums = p.sums](int i) {
+      return sums + (row + i / kVectors) * stride + i % kVectors * kLanes;
     };
     Floats sums[kRows * kVectors];
     FOVEA_UNROLL

@@ -54,13 +54,14 @@ constexpr int kStripRows = 3 * kLanes;  // whole tiles, and whole vectors
 
 using Prefetches = std::array<Prefetcher, 2>;
 
-// The product of two packed operands, which spends less on each tile. Its rows of sums lie kPanelColumns apart.
+// The product of two packed operands, which spends less on each tile. It writes whole vectors of sums.
 template <typename T, Left kLayout>
 struct PackedProduct {
   int64_t rows, columns, depth;
   const void *left, *panel;
   float* sums;
   bool adds = false;
+  int64_t row_stride = kPanelColumns;  // of the sums; only `across_rows` takes another
 
   // Where the left operand has word `word` of a row, if it is `words` deep.
   static constexpr int64_t place(uint64_t row, uint64_t word, int64_t words) {

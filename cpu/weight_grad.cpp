@@ -147,6 +147,9 @@ class WeightGrad {
 
     const WorkAxis chunks(tiles.size(), kLanes, kChunkDepth * kPerWord<T>);
     const int64_t panels = ceil_div(width, kPanelColumns), products = kPositions * panels;
+    // Sums that need neither a transform nor a second chunk go straight to their place.
+    const bool is_direct = kPositions == 1 && chunks.parts == 1 && width % kLanes == 0;
+    float* corner = gradient + (block.group * outputs_ + block.rows.begin) * columns_ + block.columns.begin;
     for (int64_t index = 0; index < chunks.parts; ++index) {
       const Range part = chunks.part(index), chunk{tiles.begin + part.begin, tiles.begin + part.end};
       packed.depth = round_up(chunk.size(), kLanes) / kPerWord<T>;
@@ -172,12 +175,13 @@ class WeightGrad {
                  .depth = packed.depth,
                  .left = packed.left + position * packed.left_stride,
                  .panel = packed.right + position * packed.right_stride + first * packed.depth,
-                 .sums = sums + position * sum_stride + first * rows,
-                 .adds = index > 0}
+                 .sums = is_direct ? corner + first : sums + position * sum_stride + first * rows,
+                 .adds = index > 0,
+                 .row_stride = is_direct ? columns_ : kPanelColumns}
             .run(prefetches);
       }
     }
-    transform_sums(block, sums, sum_stride, gradient);
+    if (!is_direct) transform_sums(block, sums, sum_stride, gradient);
   }
 
   Tiles tiling_;
