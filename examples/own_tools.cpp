@@ -62,7 +62,7 @@ Tensor edge_loss(const Tensor& logits, const Tensor& mask) {
   return mean((1 + 4 * near_edge) * (softplus(logits) - logits * mask));
 }
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   backbones().add({.name = "plain", .make = [](const ModulePath& at, const BackboneOptions& /*options*/) {
                      return std::make_shared<Plain>(at);
                    }});
@@ -72,4 +72,7 @@ int main(int argc, char** argv) {
                   .backbone = "plain",
                   .defaults = {{"loss", "edge"}, {"lr", "5e-3"}}});
   return tools_main(argc, argv);
+} catch (const std::exception& error) {
+  fmt::print(stderr, "{}\n", error.what());
+  return 1;
 }

@@ -5,7 +5,7 @@
 
 using namespace fovea;
 
-int main() {
+int main() try {
   // An op checks shapes and adds a node to a graph; reading a value evaluates it.
   const Tensor a = Tensor::from({1.F, 2.F, 3.F, 4.F}, {2, 2});
   std::cout << matmul(a, a) + 1 << "\n";
@@ -26,4 +26,7 @@ int main() {
   for (int i = 0; i < 200; ++i) step(x, y);
 
   fmt::print("y = {:.1f} x {:+.1f}\n", line.weight.item(), line.bias.item());
+} catch (const std::exception& error) {
+  fmt::print(stderr, "{}\n", error.what());
+  return 1;
 }
